@@ -1,0 +1,3 @@
+from fedcwan.cli import main
+
+main()

@@ -1,0 +1,25 @@
+"""The `fedcwan` command. Each command imports its work when it runs, which keeps `--help` quick."""
+
+import sys
+
+import typer
+
+from fedcwan.common.errors import InputError, StudyError
+from fedcwan.common.text import printable
+
+app = typer.Typer(
+    help="Learn from partners whose tables have other columns, while every row stays at its site.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    # Typer's own tracebacks print local variables, which can hold rows.
+    pretty_exceptions_enable=False,
+)
+
+
+def main() -> None:
+    try:
+        app(prog_name="fedcwan")
+    except (InputError, StudyError, OSError) as error:
+        print(f"Error: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,1 @@
+"""What the target and the sources agree on: data, networks, losses, messages and the study."""

@@ -1,0 +1,234 @@
+"""The schema of everything that crosses the wire.
+
+A study has three kinds of exchange: round 0 asks for the once-only summary, rounds 1 to `Study.rounds`
+train, and one more carries the verdict.
+"""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
+
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.study import HEX_TOKEN, Study
+
+PROTOCOL_VERSION = 1
+MAX_ROW_COUNT = 10**9
+# Standardised values are clipped to this, which bounds what one wild value or one site can do.
+MAX_STANDARD_SCORE = 50.0
+
+
+class ErrorCode(IntEnum):
+    """Why a site did not answer. A code, because an error's text could quote its data."""
+
+    INTERNAL = 1
+    BAD_REQUEST = 2
+    VERSION_MISMATCH = 3
+    POLICY = 4
+    TOO_FEW_ROWS = 5
+
+
+class ReasonCode(IntEnum):
+    """Why a site got its weight."""
+
+    SOUND = 0
+    THIN_EVIDENCE = 1
+    WEAK_SIGNAL = 2
+    NO_SIGNAL = 3
+    CLASSES_SWAPPED = 4
+    CLASSES_SCRAMBLED = 5
+    COLUMNS_DISAGREE = 6
+    CONTRADICTED = 7
+    LESS_RELEVANT = 8
+    IMPLAUSIBLE = 9
+
+
+@dataclass(frozen=True)
+class Spec:
+    """An array's type, axes and range. Axes of one name have one length throughout a message."""
+
+    dtype: type[np.generic]
+    axes: tuple[str, ...]
+    low: float
+    high: float
+
+    def check(self, array: np.ndarray[Any, Any], lengths: dict[str, int]) -> str | None:
+        if array.dtype != self.dtype or array.ndim != len(self.axes):
+            return "has the wrong type"
+        if any(lengths.setdefault(axis, n) != n for axis, n in zip(self.axes, array.shape, strict=True)):
+            return "has the wrong shape"
+        # NaN fails both comparisons.
+        if not ((array >= self.low) & (array <= self.high)).all():
+            return "is out of range"
+        return None
+
+
+def _floats(*axes: str, low: float = -1e3, high: float = 1e3) -> Spec:
+    return Spec(np.float32, axes, low, high)
+
+
+def _counts(*axes: str, low: int = 0) -> Spec:
+    return Spec(np.int32, axes, low, MAX_ROW_COUNT)
+
+
+Array = np.ndarray[Any, Any]
+
+
+class Header(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    version: int = Field(default=PROTOCOL_VERSION, description="the protocol's version")
+    study: str = Field(pattern=HEX_TOKEN, description="the study's id")
+    round: int = Field(ge=0, description="the round")
+    nonce: str = Field(pattern=HEX_TOKEN, description="a random token that the reply returns")
+
+
+class Payload(BaseModel):
+    """A message's body. Validated with a `Study` as context, it is also checked against that study."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True, allow_inf_nan=False)
+    # Names the payload on the wire.
+    code: ClassVar[int]
+
+    @classmethod
+    def specs(cls) -> dict[str, Spec]:
+        fields = cls.model_fields.items()
+        return {name: note for name, field in fields for note in field.metadata if isinstance(note, Spec)}
+
+    @model_validator(mode="after")
+    def _check_arrays(self, info: ValidationInfo) -> Self:
+        lengths = {
+            "hidden": DEFAULTS.hidden_width,
+            "embedding": DEFAULTS.embedding_width,
+            "discriminator": DEFAULTS.discriminator_width,
+            "domain": 2,
+        }
+        index_limits = {}
+        if isinstance(study := info.context, Study):
+            lengths["study class"] = len(study.classes)
+            index_limits = {"classes": len(study.classes), "measures": len(study.measure_columns)}
+        for name, spec in self.specs().items():
+            array = getattr(self, name)
+            if fault := spec.check(array, lengths):
+                raise ValueError(f"{name} {fault}")
+            if name in index_limits and ((np.diff(array) <= 0).any() or (array >= index_limits[name]).any()):
+                raise ValueError(f"{name} is not a rising list of the study's indices")
+        if lengths.get("class") == 0:
+            raise ValueError("classes is empty")
+        return self
+
+
+Classes = Annotated[
+    Array, _counts("class"), Field(description="the classes reported on; smaller ones are withheld")
+]
+
+
+class SummaryRequest(Payload):
+    """Asks for the once-only summary."""
+
+    code = 1
+
+    root_scale: bool = Field(description="whether shared columns are scaled as counts or deep features")
+
+
+class TrainRequest(Payload):
+    """The shared networks, and how long to train against them."""
+
+    code = 2
+
+    steps: int = Field(ge=1, le=1000, description="training steps to take")
+    second_weight: Annotated[Array, _floats("hidden", "embedding"), Field(description="second layer")]
+    second_bias: Annotated[Array, _floats("embedding"), Field(description="second layer")]
+    classifier_weight: Annotated[Array, _floats("embedding", "study class"), Field(description="classifier")]
+    classifier_bias: Annotated[Array, _floats("study class"), Field(description="classifier")]
+    judge_hidden_weight: Annotated[
+        Array, _floats("embedding", "discriminator"), Field(description="discriminator")
+    ]
+    judge_hidden_bias: Annotated[Array, _floats("discriminator"), Field(description="discriminator")]
+    judge_output_weight: Annotated[
+        Array, _floats("discriminator", "domain"), Field(description="discriminator")
+    ]
+    judge_output_bias: Annotated[Array, _floats("domain"), Field(description="discriminator")]
+
+
+class Verdict(Payload):
+    """Ends the study for one site."""
+
+    code = 3
+
+    weight: float = Field(ge=0, le=1, description="the weight that this site got")
+    reason: ReasonCode = Field(description="a code for why")
+
+
+class Summary(Payload):
+    """What a source sends once."""
+
+    code = 4
+
+    classes: Classes
+    row_counts: Annotated[Array, _counts("class", low=1), Field(description="rows in each class")]
+    recall: Annotated[
+        Array, _floats("class", low=0, high=1), Field(description="cross-validated recall of each class")
+    ]
+    similarity: Annotated[
+        Array, _floats("class", "class", low=-1, high=1), Field(description="how alike each two classes are")
+    ]
+    measures: Annotated[
+        Array, _counts("measure"), Field(description="the shared columns and categories reported on")
+    ]
+    measure_means: Annotated[
+        Array,
+        _floats("class", "measure", low=-MAX_STANDARD_SCORE, high=MAX_STANDARD_SCORE),
+        Field(description="their standardised mean in each class; 0 where withheld"),
+    ]
+    measure_counts: Annotated[
+        Array,
+        _counts("class", "measure"),
+        Field(description="the rounded number of rows behind each mean; 0 where withheld"),
+    ]
+    measure_spreads: Annotated[
+        Array,
+        _floats("measure", low=0, high=MAX_STANDARD_SCORE),
+        Field(description="their standardised spread within classes, pooled"),
+    ]
+
+
+class ClassMeans(Payload):
+    """What a source sends in each round."""
+
+    code = 5
+
+    classes: Classes
+    means: Annotated[
+        Array,
+        _floats("class", "embedding", low=-1, high=1),
+        Field(description="mean embedding of each class"),
+    ]
+    spreads: Annotated[
+        Array, _floats("class", low=0, high=1), Field(description="one spread of each class's embeddings")
+    ]
+
+
+class Acknowledgement(Payload):
+    """Confirms the verdict."""
+
+    code = 6
+
+
+class Failure(Payload):
+    """Stands in for a reply that the site cannot or will not give."""
+
+    code = 7
+
+    error: ErrorCode = Field(description="a code for what went wrong")
+
+
+Request = SummaryRequest | TrainRequest | Verdict
+Reply = Summary | ClassMeans | Acknowledgement | Failure
+REPLY_TO: dict[type[Payload], type[Payload]] = {
+    SummaryRequest: Summary,
+    TrainRequest: ClassMeans,
+    Verdict: Acknowledgement,
+}

@@ -1,0 +1,28 @@
+"""What a study is. Messages name classes, columns and categories only by their place in these lists."""
+
+from functools import cached_property
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.site_data import Column
+
+HEX_TOKEN = r"^[0-9a-f]{32}$"
+
+
+class Study(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    id: str = Field(default="0" * 32, pattern=HEX_TOKEN)
+    classes: tuple[str, ...] = Field(min_length=2)
+    shared_columns: tuple[Column, ...] = ()
+    rounds: int = Field(default=DEFAULTS.rounds, ge=1)
+
+    @cached_property
+    def measure_columns(self) -> tuple[int, ...]:
+        """The shared column behind each measure: a number is one measure, and so is each category."""
+        return tuple(
+            index
+            for index, column in enumerate(self.shared_columns)
+            for _ in range(1 if column.categories is None else len(column.categories))
+        )
