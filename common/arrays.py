@@ -29,3 +29,26 @@ def softmax(scores: Floats) -> Floats:
 def one_hot(labels: Ints, n_classes: int) -> Floats:
     """An unlabelled row is all zeros."""
     return np.asarray(labels[:, None] == np.arange(n_classes), dtype=np.float32)
+
+
+def is_sparse(values: Matrix) -> bool:
+    return not isinstance(values, np.ndarray)
+
+
+def dense(values: Matrix) -> Floats:
+    return np.asarray(values.toarray() if is_sparse(values) else values)
+
+
+def sample_by_class(labels: Ints, most: int, rng: np.random.Generator) -> Ints:
+    """The rising numbers of up to `most` rows of each label."""
+    order = np.lexsort((rng.random(len(labels)), labels))
+    ordered = labels[order]
+    rank = np.arange(len(labels)) - np.searchsorted(ordered, ordered)
+    return np.sort(order[rank < most])
+
+
+def class_averages(rows: Floats, labels: Ints) -> Floats:
+    """The mean row of each class. Every class from 0 to the largest label has a row."""
+    members = one_hot(labels, int(labels.max()) + 1)
+    averages: Floats = members.T @ rows / members.sum(axis=0)[:, None]
+    return averages

@@ -31,7 +31,7 @@ def conditional_weights(divergences: Tensor) -> Tensor:
 
 def code_errors(judgements: Tensor, code: tuple[float, float]) -> Tensor:
     """Each row's squared distance between the discriminator's output and a domain code."""
-    return (judgements - judgements.new_tensor(code)).square().sum(dim=1)
+    return (judgements[:, 0] - code[0]).square() + (judgements[:, 1] - code[1]).square()
 
 
 def tie(layer: Dense, other: Dense) -> Tensor:

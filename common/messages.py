@@ -44,6 +44,24 @@ class ReasonCode(IntEnum):
     LESS_RELEVANT = 8
     IMPLAUSIBLE = 9
 
+    @property
+    def sentence(self) -> str:
+        return _REASONS[self]
+
+
+_REASONS = {
+    ReasonCode.SOUND: "Its labels can be predicted from its rows, and nothing speaks against it.",
+    ReasonCode.THIN_EVIDENCE: "It has too few rows for the evidence to settle how good its labels are.",
+    ReasonCode.WEAK_SIGNAL: "Its labels are hard to predict from its rows: noisy labels, or weak columns.",
+    ReasonCode.NO_SIGNAL: "No signal: its labels cannot be predicted from its rows better than by chance.",
+    ReasonCode.CLASSES_SWAPPED: "Two of its classes look swapped.",
+    ReasonCode.CLASSES_SCRAMBLED: "Its classes do not line up with those of the same name elsewhere.",
+    ReasonCode.COLUMNS_DISAGREE: "Some of its shared columns disagree with the others' and were dropped.",
+    ReasonCode.CONTRADICTED: "The target's own labels contradict it.",
+    ReasonCode.LESS_RELEVANT: "It is sound, but other partners resemble the target more.",
+    ReasonCode.IMPLAUSIBLE: "Its figures do not fit together.",
+}
+
 
 @dataclass(frozen=True)
 class Spec:
@@ -129,8 +147,6 @@ class SummaryRequest(Payload):
     """Asks for the once-only summary."""
 
     code = 1
-
-    root_scale: bool = Field(description="whether shared columns are scaled as counts or deep features")
 
 
 class TrainRequest(Payload):
@@ -227,7 +243,7 @@ class Failure(Payload):
 
 Request = SummaryRequest | TrainRequest | Verdict
 Reply = Summary | ClassMeans | Acknowledgement | Failure
-REPLY_TO: dict[type[Payload], type[Payload]] = {
+REPLY_TO: dict[type[Request], type[Reply]] = {
     SummaryRequest: Summary,
     TrainRequest: ClassMeans,
     Verdict: Acknowledgement,

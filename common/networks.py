@@ -10,8 +10,11 @@ from torch.nn import functional
 from torch.optim.adam import adam
 
 from fedcwan.common.arrays import Floats
+from fedcwan.common.defaults import LEAK
 
-LEAK = 0.2
+
+def generator_from(rng: np.random.Generator) -> torch.Generator:
+    return torch.Generator().manual_seed(int(rng.integers(2**63)))
 
 
 class Dense(NamedTuple):
@@ -76,12 +79,14 @@ class Adam:
         self._steps = [torch.zeros((), device=parameter.device) for parameter in self._parameters]
 
     def descend(self, loss: Tensor) -> None:
-        # The fused kernel pairs entries by their place in memory.
-        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self._parameters)]
+        self.step(torch.autograd.grad(loss, self._parameters))
+
+    def step(self, gradients: Iterable[Tensor]) -> None:
         with torch.no_grad():
             adam(
                 self._parameters,
-                gradients,
+                # The fused kernel pairs entries by their place in memory.
+                [gradient.contiguous() for gradient in gradients],
                 self._means,
                 self._squares,
                 [],

@@ -16,6 +16,8 @@ class Study(BaseModel):
     id: str = Field(default="0" * 32, pattern=HEX_TOKEN)
     classes: tuple[str, ...] = Field(min_length=2)
     shared_columns: tuple[Column, ...] = ()
+    # Whether the shared columns are counts or deep features, which every site then scales as such.
+    shared_as_features: bool = False
     rounds: int = Field(default=DEFAULTS.rounds, ge=1)
 
     @cached_property

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import TypeVar
 
 from flwr.app import Array, ArrayRecord, ConfigRecord, RecordDict
+from flwr.common.serde import recorddict_to_proto
 from pydantic import ValidationError
 
 from fedcwan.common.messages import PROTOCOL_VERSION, ErrorCode, Header, Payload
@@ -29,6 +30,11 @@ def pack(header: Header, payload: Payload) -> RecordDict:
             "arrays": ArrayRecord({name: Array(getattr(payload, name)) for name in arrays}),
         }
     )
+
+
+def size_of(records: RecordDict) -> int:
+    """Bytes when serialised."""
+    return int(recorddict_to_proto(records).ByteSize())
 
 
 def unpack(

@@ -1,0 +1,49 @@
+"""What a source can say about its own labels: how well they can be learnt, and which classes are alike."""
+
+import numpy as np
+
+from fedcwan.common.arrays import Floats, Ints, class_averages, one_hot, unit_rows
+
+FOLDS = 5
+RIDGE = 1.0
+
+
+def cross_validated_recall(rows: Floats, labels: Ints) -> Floats:
+    """Of a ridge classifier that weighs all classes alike."""
+    counts = np.bincount(labels)
+    if len(counts) < 2:
+        return np.zeros(1)
+    weights = (counts.mean() / counts)[labels, None]
+    design = np.pad(rows, ((0, 0), (0, 1)), constant_values=1).astype(np.float64)
+    goals = one_hot(labels, len(counts))
+    folds = _folds(rows, labels)
+    members = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
+    weighted = design * weights
+    grams = np.array([weighted[held].T @ design[held] for held in members])
+    moments = np.array([weighted[held].T @ goals[held] for held in members])
+    right = np.zeros(len(labels))
+    for fold, held in enumerate(members):
+        # Held-out rows thin the classes unevenly, and an intercept fitted to that would vote against them.
+        gram = grams.sum(axis=0) - grams[fold] + RIDGE * np.eye(design.shape[1])
+        moment = moments.sum(axis=0) - moments[fold]
+        centred = moment - np.outer(gram[:, -1], moment[-1] / gram[-1, -1])
+        right[held] = (design[held] @ np.linalg.solve(gram, centred)).argmax(axis=1) == labels[held]
+    return np.bincount(labels, right) / counts
+
+
+def _folds(rows: Floats, labels: Ints) -> Ints:
+    """Each class is dealt evenly. Copies of a row share a fold, or they would vouch for each other."""
+    keys = rows.astype(np.float64) @ np.random.default_rng(0).standard_normal(rows.shape[1])
+    keys = np.sin(1e4 * np.round(keys, 5))
+    order = np.lexsort((keys, labels))
+    is_new = np.diff(keys[order], prepend=np.inf) != 0
+    folds = np.empty(len(labels), dtype=np.intp)
+    folds[order] = np.cumsum(is_new) % FOLDS
+    return folds
+
+
+def class_similarity(rows: Floats, labels: Ints) -> Floats:
+    """Cosines between the class means, centred on their own mean."""
+    means = class_averages(rows, labels)
+    directions = unit_rows(means - means.mean(axis=0))
+    return np.clip(directions @ directions.T, -1, 1)

@@ -1,0 +1,108 @@
+"""The saved model: all that prediction needs, in NumPy alone, with no rows and no pickle."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Literal, NamedTuple, Self
+
+import numpy as np
+from pydantic import BaseModel
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from fedcwan.common.arrays import Floats, Matrix, softmax, unit_rows
+from fedcwan.common.defaults import LEAK
+from fedcwan.common.errors import InputError
+from fedcwan.common.preparation import Preparation
+from fedcwan.common.site_data import Layout
+
+FORMAT = 1
+CHUNK_ROWS = 4096
+
+Activation = Literal["linear", "leaky", "leaky_unit", "elu"]
+_ACTIVATIONS: dict[Activation, Callable[[Floats], Floats]] = {
+    "linear": lambda rows: rows,
+    "leaky": lambda rows: np.maximum(rows, LEAK * rows),
+    "leaky_unit": lambda rows: unit_rows(np.maximum(rows, LEAK * rows)),
+    "elu": lambda rows: np.maximum(rows, np.expm1(np.minimum(rows, 0))),
+}
+
+
+class Layer(NamedTuple):
+    # Inputs by outputs.
+    weight: Floats
+    bias: Floats
+    activation: Activation
+
+    def __call__(self, rows: Floats) -> Floats:
+        return _ACTIVATIONS[self.activation](rows @ self.weight + self.bias)
+
+
+class _Version(BaseModel):
+    format: int
+
+
+class _Description(_Version):
+    layout: Layout
+    classes: tuple[str, ...]
+    kind: Literal["table", "features", "raw"]
+    activations: tuple[Activation, ...]
+
+
+_PREPARATION_ARRAYS = [field.name for field in fields(Preparation) if field.name != "kind"]
+
+
+@dataclass(frozen=True)
+class Model:
+    layout: Layout
+    classes: tuple[str, ...]
+    preparation: Preparation
+    # The last one gives logits.
+    layers: tuple[Layer, ...]
+
+    def predict_proba(self, values: Matrix) -> Floats:
+        starts = range(0, max(values.shape[0], 1), CHUNK_ROWS)
+        return np.vstack([softmax(self._logits(values[start : start + CHUNK_ROWS])) for start in starts])
+
+    def _logits(self, values: Matrix) -> Floats:
+        # In single precision, rounding would depend on how many rows come together.
+        rows = self.preparation(values, np.float64)
+        for layer in self.layers:
+            rows = layer(rows)
+        return rows
+
+    def to_bytes(self) -> bytes:
+        arrays = {name: getattr(self.preparation, name) for name in _PREPARATION_ARRAYS}
+        for index, layer in enumerate(self.layers):
+            arrays |= {f"weight_{index}": layer.weight, f"bias_{index}": layer.bias}
+        description = _Description(
+            format=FORMAT,
+            layout=self.layout,
+            classes=self.classes,
+            kind=self.preparation.kind,
+            activations=tuple(layer.activation for layer in self.layers),
+        )
+        present = {name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None}
+        return save(present, {"fedcwan": description.model_dump_json()})
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        if not path.is_file():
+            raise InputError(f"There is no model at {path}. Name a folder that `fedcwan simulate` wrote.")
+        try:
+            with safe_open(path, "numpy") as file:
+                text = file.metadata()["fedcwan"]
+                arrays = file.get_tensors()
+            if (found := _Version.model_validate_json(text).format) > FORMAT:
+                raise InputError(f"{path} has format {found}, from a newer fedcwan. Upgrade fedcwan.")
+            description = _Description.model_validate_json(text)
+            layers = tuple(
+                Layer(arrays[f"weight_{index}"], arrays[f"bias_{index}"], activation)
+                for index, activation in enumerate(description.activations)
+            )
+        except InputError:
+            raise
+        except (SafetensorError, KeyError, TypeError, ValueError):
+            raise InputError(f"{path} is damaged or is no fedcwan model. Copy it again, or rerun.") from None
+        preparation = Preparation(description.kind, *(arrays.get(name) for name in _PREPARATION_ARRAYS))
+        return cls(description.layout, description.classes, preparation, layers)

@@ -1,0 +1,154 @@
+"""The networks that the server owns, trained on the target's rows and the sources' class means."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from fedcwan.common.arrays import Floats, Ints, one_hot
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.losses import (
+    SOURCE_CODE,
+    TARGET_CODE,
+    class_means,
+    code_errors,
+    conditional_weights,
+    divergences,
+    tie,
+    weight_penalty,
+)
+from fedcwan.common.messages import ClassMeans, TrainRequest
+from fedcwan.common.networks import Adam, Dense, Discriminator, Transformer, generator_from
+
+
+@dataclass(frozen=True)
+class _StandIns:
+    """Gaussian points around the sources' class means, in place of their rows."""
+
+    points: Tensor
+    classes: Tensor
+    # Sources by points; a row averages one source's points.
+    averaging: Tensor
+    # Sources by classes by embedding.
+    means: Tensor
+    class_weights: Tensor
+    trust: Tensor
+
+
+class SharedNetworks:
+    def __init__(self, width: int, n_classes: int, rng: np.random.Generator, device: str) -> None:
+        generator = generator_from(rng)
+
+        def drawn(inputs: int, outputs: int) -> Dense:
+            return Dense.drawn(inputs, outputs, generator, device)
+
+        hidden, embedding = DEFAULTS.hidden_width, DEFAULTS.embedding_width
+        self.transformer = Transformer(drawn(width, hidden), drawn(hidden, embedding))
+        self.classifier = drawn(embedding, n_classes)
+        self.discriminator = Discriminator(
+            drawn(embedding, DEFAULTS.discriminator_width), drawn(DEFAULTS.discriminator_width, 2)
+        )
+        self._optimiser = Adam([*self.transformer, self.classifier], DEFAULTS.learning_rate)
+        self._discriminator_optimiser = Adam(self.discriminator, DEFAULTS.learning_rate)
+        self._n_classes = n_classes
+        self._rng = rng
+        self._device = device
+
+    def request(self) -> TrainRequest:
+        layers = {
+            "second": self.transformer.second,
+            "classifier": self.classifier,
+            "judge_hidden": self.discriminator.hidden,
+            "judge_output": self.discriminator.output,
+        }
+        arrays = {
+            f"{name}_{part}": array
+            for name, layer in layers.items()
+            for part, array in zip(Dense._fields, layer.arrays(), strict=True)
+        }
+        return TrainRequest(steps=DEFAULTS.source_steps, **arrays)
+
+    def train(
+        self,
+        rows: Floats,
+        labels: Ints,
+        soft_labels: Floats,
+        replies: Sequence[ClassMeans] = (),
+        trust: Sequence[float] = (),
+        steps: int = DEFAULTS.server_steps,
+    ) -> None:
+        """The paper's objective, plus the mean δ and the cross-entropy to the teacher's `soft_labels`."""
+        inputs, teacher = self._tensor(rows), self._tensor(soft_labels)
+        known = self._tensor(one_hot(labels, self._n_classes))
+        is_unlabelled = 1 - known.sum(dim=1, keepdim=True)
+        goals = known / known.sum().clamp_min(1) + DEFAULTS.teacher_strength * teacher / len(rows)
+        stand_ins = self._stand_ins(replies, trust, soft_labels.mean(axis=0)) if replies else None
+        # The sources hold the second layer as it was last sent.
+        sent = Dense.of(*self.transformer.second.arrays(), device=self._device)
+        for _ in range(steps):
+            embeddings = self.transformer(inputs)
+            logits = self.classifier(embeddings)
+            loss = cross_entropy(logits, goals, reduction="sum")
+            loss = loss + weight_penalty([*self.transformer, self.classifier], DEFAULTS.weight_penalty)
+            if stand_ins is None:
+                self._optimiser.descend(loss)
+                continue
+            means = class_means(embeddings, known + is_unlabelled * logits.softmax(dim=1))
+            gaps = divergences(means, stand_ins.means, stand_ins.class_weights)
+            point_weights = (stand_ins.trust * conditional_weights(gaps)) @ stand_ins.averaging
+            point_errors = cross_entropy(
+                self.classifier(stand_ins.points), stand_ins.classes, reduction="none"
+            )
+            at_sources, at_target = self.discriminator(stand_ins.points), self.discriminator(embeddings)
+            swapped = point_weights @ code_errors(at_sources, TARGET_CODE)
+            swapped = swapped + code_errors(at_target, SOURCE_CODE).mean()
+            loss = loss + point_weights @ point_errors + DEFAULTS.adversarial_strength * swapped
+            loss = loss + (stand_ins.trust * gaps).mean() + tie(self.transformer.second, sent)
+            self._optimiser.descend(loss)
+            self._discriminator_optimiser.descend(
+                point_weights.detach() @ code_errors(at_sources, SOURCE_CODE)
+                + code_errors(self.discriminator(embeddings.detach()), TARGET_CODE).mean()
+            )
+
+    @torch.no_grad()
+    def embed(self, rows: Floats) -> tuple[Floats, Floats]:
+        """The rows' embeddings and logits."""
+        embeddings = self.transformer(self._tensor(rows))
+        return embeddings.cpu().numpy(), self.classifier(embeddings).cpu().numpy()
+
+    def _stand_ins(self, replies: Sequence[ClassMeans], trust: Sequence[float], shares: Floats) -> _StandIns:
+        # Fewer points for each when there are many, so that a step's cost stays bounded.
+        reported = sum(len(reply.classes) for reply in replies)
+        copies = int(np.clip(DEFAULTS.batch_rows // reported, 1, DEFAULTS.stand_in_points))
+        owners = np.repeat(np.arange(len(replies)), [copies * len(reply.classes) for reply in replies])
+        classes, centres, spreads = (
+            np.concatenate([getattr(reply, field) for reply in replies]).repeat(copies, axis=0)
+            for field in ("classes", "means", "spreads")
+        )
+        points = centres + spreads[:, None] * self._rng.standard_normal(centres.shape)
+        members = one_hot(owners, len(replies)).T
+        means, class_weights = spread_over_classes(replies, shares)
+        return _StandIns(
+            self._tensor(points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1)),
+            torch.as_tensor(classes.astype(np.int64), device=self._device),
+            self._tensor(members / members.sum(axis=1, keepdims=True)),
+            self._tensor(means),
+            self._tensor(class_weights),
+            self._tensor(np.asarray(trust)),
+        )
+
+    def _tensor(self, array: Floats) -> Tensor:
+        return torch.as_tensor(array, dtype=torch.float32, device=self._device)
+
+
+def spread_over_classes(replies: Sequence[ClassMeans], shares: Floats) -> tuple[Floats, Floats]:
+    """Each source's means by study class, and δ's class weights: the target's shares of the classes it has."""
+    means = np.zeros((len(replies), len(shares), DEFAULTS.embedding_width))
+    weights = np.zeros((len(replies), len(shares)))
+    for index, reply in enumerate(replies):
+        means[index, reply.classes] = reply.means
+        weights[index, reply.classes] = shares[reply.classes] + 1e-9
+    return means, weights / weights.sum(axis=1, keepdims=True)

@@ -1,0 +1,67 @@
+"""The `federated` method on one machine: the real ServerApp and ClientApp on an in-process Grid."""
+
+import hashlib
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from fedcwan.client.app import make_client_app
+from fedcwan.client.source import Source
+from fedcwan.common.messages import Header, Reply, Request
+from fedcwan.common.progress import Progress, silent
+from fedcwan.common.study import Study
+from fedcwan.server.app import Hosting, make_server_app
+from fedcwan.server.exchange import SERVER_NODE_ID, GridPartners
+from fedcwan.server.outcome import Outcome
+from fedcwan.simulations.grid import RUN_ID, InProcessGrid, Wiretap, context_of
+from fedcwan.simulations.problem import Problem
+
+# Given a site's name and its reply, returns what the site sends instead.
+Tampering = Callable[[str, Reply], Reply]
+
+
+def site_secret(seed: int, name: str) -> int:
+    """Only a simulation derives a site's secret: a server that knew it could rebuild the first layer."""
+    return int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest()[:16])
+
+
+@dataclass(frozen=True)
+class _SimulatedSite:
+    name: str
+    source: Source
+    tampering: Tampering | None
+
+    @property
+    def study(self) -> Study:
+        return self.source.study
+
+    def answer(self, header: Header, request: Request) -> Reply:
+        reply = self.source.answer(header.round, request)
+        return reply if self.tampering is None else self.tampering(self.name, reply)
+
+    def failed(self, error: Exception) -> None:
+        # One user holds all the data here, so nothing is gained by hiding an error.
+        raise error
+
+
+def run_federated(
+    problem: Problem,
+    *,
+    seed: int = 0,
+    progress: Progress = silent,
+    device: str = "cpu",
+    wiretap: Wiretap | None = None,
+    tampering: Tampering | None = None,
+) -> Outcome:
+    study = problem.study
+    sites = {
+        node_id: _SimulatedSite(
+            data.name, Source(data, study, site_secret(seed, data.name), device=device), tampering
+        )
+        for node_id, data in enumerate(problem.sources, start=SERVER_NODE_ID + 1)
+    }
+    grid = InProcessGrid(make_client_app(lambda context: sites[context.node_id]), sites, wiretap)
+    partners = GridPartners(grid, RUN_ID, study, {site.name: node_id for node_id, site in sites.items()})
+    outcomes: list[Outcome] = []
+    hosting = Hosting(problem.target, study, partners, seed, outcomes.append, progress, device)
+    make_server_app(lambda grid, context: hosting)(grid, context_of(SERVER_NODE_ID))
+    return outcomes[0]
