@@ -19,6 +19,19 @@ class Column(BaseModel):
     categories: tuple[str, ...] | None = None
 
 
+class Notation(BaseModel):
+    """How a column's numbers were written, where that is other than as plain numbers."""
+
+    model_config = ConfigDict(frozen=True)
+
+    # A date counts days from 1970, and yes and no are 1 and 0.
+    form: Literal["number", "yes/no", "date"] = "number"
+    # The word after each number, such as "kg".
+    unit: str = ""
+    # None if no date showed its order.
+    day_first: bool | None = None
+
+
 class Layout(BaseModel):
     """What the columns of `SiteData.values` mean. A model keeps it, to read new rows the same way."""
 
@@ -29,6 +42,12 @@ class Layout(BaseModel):
     columns: tuple[Column, ...] = ()
     id_column: str | None = None
     label_column: str | None = None
+    notations: dict[str, Notation] = {}
+    # Each column that was dropped as a copy, and the column that stands for it.
+    copies: dict[str, str] = {}
+    # The site's own names for columns and categories, and the study's.
+    renamed_columns: dict[str, str] = {}
+    renamed_categories: dict[str, dict[str, str]] = {}
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,149 @@
+"""A column's cells, parted into numbers and words, and coded as a layout says."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedcwan.common.arrays import Flags, Floats, Ints
+from fedcwan.common.reading import numbers
+from fedcwan.common.reading.names import GAP_WORDS, TRUTH, name_key, number_text, renamed, tidy
+from fedcwan.common.site_data import Notation
+
+# Beyond this a number is as good as infinite: its square would overflow.
+_LARGEST = 1e150
+# A number with a unit, or a bound such as <5 or 3+.
+_QUANTITY = r"^(?:[<>≤≥]=?)?\s*(?P<number>[+-]?\d[\d.,]*)\+?\s*(?P<unit>[\pL°℃][^\s]*)?$"
+
+
+def as_text(cells: pa.Array) -> pa.Array:
+    """Cells of any type as text. Lists, bytes and the like are blank."""
+    try:
+        return cells.cast(pa.string()).fill_null("")
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        return pa.repeat("", len(cells))
+
+
+def distinct(texts: pa.Array) -> tuple[pa.Array, Ints]:
+    """The distinct texts, and each cell's index among them."""
+    encoded = texts.dictionary_encode()
+    return encoded.dictionary, np.asarray(encoded.indices)
+
+
+@dataclass(frozen=True)
+class Cells:
+    # NaN where the cell is a word or a gap.
+    numbers: Floats
+    # The distinct words, the rows that hold a word, and which word each of these rows holds.
+    words: pa.Array
+    word_rows: Ints
+    word_indices: Ints
+    decimal: str | None = "."
+
+    @classmethod
+    def of_numbers(cls, values: Floats) -> Self:
+        return cls(values, _NO_WORDS, _NO_ROWS, _NO_ROWS)
+
+    @classmethod
+    def parse(cls, cells: pa.Array, decimal: str | None, new_names: Mapping[str, str] | None = None) -> Self:
+        kind = cells.type
+        if pa.types.is_duration(kind):
+            return cls.of_numbers(numbers.floats(cells.cast(pa.duration("s"), safe=False).cast(pa.int64())))
+        if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+            if not new_names:
+                return cls.of_numbers(numbers.floats(cells))
+            decimal = "."
+        cells = as_text(cells)
+        if not new_names and (plain := numbers.plain_numbers(cells, decimal)) is not None:
+            return cls.of_numbers(plain)
+        texts, indices = distinct(cells)
+        if new_names:
+            texts = pa.array(renamed(texts.to_pylist(), new_names), pa.string())
+        values = numbers.parse_numbers(texts, decimal)
+        texts = pc.utf8_trim_whitespace(texts)
+        is_word = np.isnan(values) & ~np.asarray(pc.is_in(pc.utf8_lower(texts), _GAPS))
+        rows = np.flatnonzero(is_word[indices]).astype(np.int32)
+        places = np.cumsum(is_word, dtype=np.int32) - 1
+        return cls(values[indices], texts.filter(is_word), rows, places[indices[rows]], decimal)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        if len(parts) == 1:
+            return parts[0]
+        values = np.concatenate([part.numbers for part in parts])
+        if not any(len(part.words) for part in parts):
+            return cls.of_numbers(values)
+        words, places = distinct(pa.concat_arrays([part.words for part in parts]))
+        rows, indices, first_row, first_word = [], [], 0, 0
+        for part in parts:
+            rows.append(part.word_rows + first_row)
+            indices.append(places[part.word_indices + first_word])
+            first_row, first_word = first_row + len(part.numbers), first_word + len(part.words)
+        decimal = next(part.decimal for part in parts if len(part.words))
+        return cls(values, words, np.concatenate(rows), np.concatenate(indices), decimal)
+
+    @cached_property
+    def word_counts(self) -> Ints:
+        return np.bincount(self.word_indices, minlength=len(self.words))
+
+    @cached_property
+    def quantities(self) -> tuple[pa.Array, pa.Array]:
+        """The number and the unit in each word. Both are null if it has no such form."""
+        number, unit = pc.extract_regex(self.words, _QUANTITY).flatten()
+        return number, pc.utf8_lower(unit)
+
+    def in_unit(self, unit: str) -> Flags:
+        return np.asarray(pc.is_in(self.quantities[1], pa.array(["", unit])))
+
+    def as_numbers(self, notation: Notation) -> tuple[Floats, list[str]]:
+        """The values, and some of the texts that were read as gaps."""
+        values, unread = self.numbers, []
+        if notation.form == "date":
+            unread = [number_text(number) for number in values[~np.isnan(values)][:3]]
+            values = np.full(len(values), np.nan)
+        if len(self.words):
+            meanings = self._meanings(notation)
+            values = values.copy()
+            values[self.word_rows] = meanings[self.word_indices]
+            strays = self.words.filter(np.isnan(meanings))[:20].to_pylist()
+            unread += [word for word in strays if name_key(word) not in GAP_WORDS | {"-"}]
+        if (infinite := np.abs(values) > _LARGEST).any():
+            unread.append(number_text(values[infinite][0]))
+            values = np.where(infinite, np.nan, values)
+        return values, unread
+
+    def _meanings(self, notation: Notation) -> Floats:
+        if notation.form == "date":
+            return numbers.parse_dates(self.words, numbers.date_order(self.words, notation.day_first))
+        if notation.form == "yes/no":
+            return np.array([TRUTH.get(name_key(word), np.nan) for word in self.words.to_pylist()], float)
+        readable = pc.if_else(self.in_unit(notation.unit), self.quantities[0], "")
+        return numbers.parse_numbers(readable, self.decimal)
+
+    def as_texts(self) -> tuple[list[str], Ints]:
+        """The distinct texts, numbers among them, and each row's index into them. The last is blank."""
+        is_number = ~np.isnan(self.numbers)
+        values, places = np.unique(self.numbers[is_number], return_inverse=True)
+        texts = [*self.words.to_pylist(), *map(number_text, values), ""]
+        indices = np.full(len(self.numbers), len(texts) - 1)
+        indices[self.word_rows] = self.word_indices
+        indices[is_number] = places + len(self.words)
+        return texts, indices
+
+    def as_categories(self, categories: Sequence[str]) -> tuple[Floats, list[str]]:
+        """Each row's index into the categories, and the texts that are none of them."""
+        texts, indices = self.as_texts()
+        places = {name_key(category): place for place, category in enumerate(categories)}
+        keys = [name_key(text) for text in texts]
+        codes = np.array([places.get(key, np.nan) for key in keys], float)
+        known = places.keys() | GAP_WORDS | {"-"}
+        return codes[indices], [tidy(text) for text, key in zip(texts, keys, strict=True) if key not in known]
+
+
+_NO_WORDS = pa.array([], pa.string())
+_NO_ROWS = np.empty(0, np.int32)
+_GAPS = pa.array(sorted(GAP_WORDS))

@@ -1,0 +1,85 @@
+"""Writes CSV files in which users' text stays text."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from fedcwan.common.arrays import Floats
+
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+# A spreadsheet shows these as they are.
+_HARMLESS = r"^\s*[+-]?(\d+[.,]?\d*|[.,]\d+)([eE][+-]?\d+)?\s*$|^[+-]+$"
+_CELLS_AT_ONCE = 1_000_000
+_DECIMALS = 9
+
+
+class Predicted(NamedTuple):
+    """Some rows' class probabilities, and their ids if they have any."""
+
+    probabilities: Floats
+    ids: Sequence[str] | None = None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the path only once it is whole."""
+    partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _cells(texts: Iterable[str]) -> pa.Array:
+    """An apostrophe keeps a spreadsheet from running a text as a formula."""
+    cells = pa.array(texts, pa.string())
+    runs = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _HARMLESS))
+    cells = pc.if_else(runs, pc.binary_join_element_wise("'", cells, ""), cells)
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(cells, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(cells, r'[",;\t\r\n]'), quoted, cells)
+
+
+def _lines(columns: Sequence[pa.Array]) -> bytes:
+    return ("\n".join(pc.binary_join_element_wise(*columns, ",").to_pylist()) + "\n").encode()
+
+
+def _line(row: Iterable[object]) -> bytes:
+    return (",".join(_cells(["" if cell is None else str(cell) for cell in row]).to_pylist()) + "\n").encode()
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """For small tables. None is a blank cell."""
+    with replacing(path) as file:
+        file.writelines(map(_line, (header, *rows)))
+
+
+def write_predictions(
+    path: Path, classes: Sequence[str], chunks: Iterable[Predicted], id_column: str | None = None
+) -> int:
+    """Returns the number of rows. Without ids, the first column counts the rows from 1."""
+    names, header = _cells(classes), ["prediction", *(f"p_{name}" for name in classes)]
+    first = "row" if id_column is None else f"{id_column}_id" if id_column in header else id_column
+    step, written = max(1, _CELLS_AT_ONCE // len(classes)), 0
+    with replacing(path) as file:
+        file.write(_line([first, *header]))
+        for probabilities, ids in chunks:
+            if not np.isfinite(probabilities).all():
+                raise ValueError("A probability is not a number.")
+            for start in range(0, len(probabilities), step):
+                block = probabilities[start : start + step]
+                numbers = pa.array(np.arange(written + 1, written + 1 + len(block)))
+                keys = numbers.cast(pa.string()) if ids is None else _cells(ids[start : start + step])
+                shares = [
+                    pa.array(column).cast(pa.string()) for column in block.astype(float).round(_DECIMALS).T
+                ]
+                file.write(_lines([keys, names.take(block.argmax(axis=1)), *shares]))
+                written += len(block)
+    return written
