@@ -4,6 +4,8 @@ import sys
 
 import typer
 
+from fedcwan.commands.features import features
+from fedcwan.commands.predict import predict
 from fedcwan.common.errors import InputError, StudyError
 from fedcwan.common.text import printable
 
@@ -15,6 +17,8 @@ app = typer.Typer(
     # Typer's own tracebacks print local variables, which can hold rows.
     pretty_exceptions_enable=False,
 )
+app.command()(predict)
+app.command()(features)
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedcwan.common.arrays import Floats
+from fedcwan.common.errors import InputError
 
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 # A spreadsheet shows these as they are.
@@ -26,10 +27,24 @@ class Predicted(NamedTuple):
     ids: Sequence[str] | None = None
 
 
+def check_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuses, before any work is done, a path that cannot or must not be written."""
+    if path.exists():
+        if not path.is_file():
+            raise InputError(f"{path} is no ordinary file. Give --out the name of a file.")
+        if any(other.exists() and path.samefile(other) for other in inputs):
+            raise InputError(f"{path} is an input, and would be lost. Give --out another name.")
+        if not overwrite:
+            raise InputError(f"{path} exists. Give --out another name, or add --overwrite.")
+    elif any(parent.is_file() for parent in path.parents):
+        raise InputError(f"{path} lies within a file, not a folder. Give --out another name.")
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the path only once it is whole."""
     partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("xb") as file:
             yield file

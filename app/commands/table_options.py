@@ -133,20 +133,18 @@ def _categories(values: Mapping[str, Sequence[str]]) -> dict[str, dict[str, str]
     return by_column
 
 
-def with_table_options(command: Callable[..., None], without: Collection[str] = ()) -> Callable[..., None]:
+def with_table_options(command: Callable[..., None]) -> Callable[..., None]:
     """Shows Typer the options above in place of the command's parameter `table`."""
-    options = [option for option in _OPTIONS if option not in without]
 
     @functools.wraps(command)
     def run(**arguments: Any) -> None:
-        table = TableOptions({option: arguments.pop(option, None) or () for option in options})
+        table = TableOptions({option: arguments.pop(option, None) or () for option in _OPTIONS})
         command(**arguments, table=table)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     signature = inspect.signature(command, eval_str=True)
     parameters = [own.replace(kind=keyword) for name, own in signature.parameters.items() if name != "table"]
-    for option in options:
-        metavar, text = _OPTIONS[option]
+    for option, (metavar, text) in _OPTIONS.items():
         declared = typer.Option(
             f"--{option.replace('_', '-')}", metavar=metavar, help=text, show_default=False
         )

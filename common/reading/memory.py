@@ -111,6 +111,7 @@ def values_like(X: Any, layout: Layout, notes: list[str] | None = None) -> Matri
                 notes.extend(chunk.notes)
     if values.shape[1] != layout.width:
         raise InputError(
-            f"X has {values.shape[1]} features, but CWANClassifier is expecting {layout.width} features as input."
+            f"X has {values.shape[1]} features, "
+            f"but CWANClassifier is expecting {layout.width} features as input."
         )
     return values

@@ -48,7 +48,7 @@ def _counts_on(names: Sequence[str]) -> bool:
     return "2" in map(name_key, names)
 
 
-def is_near_miss(name: str, other: str) -> bool:
+def _is_near_miss(name: str, other: str) -> bool:
     """Whether two names look like one name misspelt, rather than two of a series or two opposites."""
     keys = name_key(name), name_key(other)
     if keys[0] == keys[1] or keys[0][:1] != keys[1][:1]:
@@ -70,3 +70,12 @@ def is_near_miss(name: str, other: str) -> bool:
         max(end - start, other_end - other_start) for _, start, end, other_start, other_end in changes
     )
     return matcher.ratio() >= 0.82 and letters <= 2 and not ends_differently
+
+
+def near_misses(own: Sequence[str], theirs: Sequence[str]) -> list[tuple[str, str]]:
+    """Each own name that has no partner, beside a name like it that has none either."""
+    pairs = pair_names(own, theirs)
+    taken = set(pairs.values())
+    strays = [name for index, name in enumerate(own) if index not in pairs]
+    lacking = [name for index, name in enumerate(theirs) if index not in taken]
+    return [(name, other) for name in strays for other in lacking if _is_near_miss(name, other)]
