@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from fedcwan.commands.bench import bench
 from fedcwan.commands.features import features
 from fedcwan.commands.predict import predict
 from fedcwan.common.errors import InputError, StudyError
@@ -19,6 +20,7 @@ app = typer.Typer(
 )
 app.command()(predict)
 app.command()(features)
+app.command()(bench)
 
 
 def main() -> None:

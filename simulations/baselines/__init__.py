@@ -1,0 +1,1 @@
+"""The methods that CWAN's paper compares itself with."""

@@ -1,0 +1,1 @@
+"""Benchmarks: declared suites, experiments written in Python, and the runner that both share."""

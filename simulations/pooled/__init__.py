@@ -1,0 +1,1 @@
+"""The papers' methods, trained on the rows of all sites in one place."""

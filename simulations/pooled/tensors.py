@@ -1,0 +1,53 @@
+"""A domain's rows on the device, and what the neural methods share in handling them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from fedcwan.common.arrays import Ints, one_hot
+from fedcwan.common.networks import Dense
+from fedcwan.simulations.pooled.domains import Domain
+
+
+class Rows(NamedTuple):
+    values: Tensor
+    # One-hot labels; all zeros for an unlabelled row.
+    known: Tensor
+
+    @classmethod
+    def of(cls, domain: Domain, n_classes: int, device: str) -> Self:
+        known = one_hot(domain.labels, n_classes)
+        return cls(torch.tensor(domain.rows, device=device), torch.tensor(known, device=device))
+
+
+class WideDense(Dense):
+    """Multiplies with oneDNN, which on AMD processors is twice as fast as PyTorch's usual library."""
+
+    def __call__(self, rows: Tensor) -> Tensor:
+        if rows.is_cpu and torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+            return functional.linear(rows.to_mkldnn(), self.weight.T, self.bias).to_dense()
+        return super().__call__(rows)
+
+    def frozen(self) -> "WideDense":
+        return WideDense(*super().frozen())
+
+
+def cross_entropy(logits: Tensor, known: Tensor) -> Tensor:
+    """The mean over the labelled rows."""
+    return -(logits.log_softmax(dim=1) * known).sum() / known.sum()
+
+
+def memberships(known: Tensor, guesses: Tensor) -> Tensor:
+    """Each row's label if it has one, and else the guess."""
+    return known + guesses * (1 - known.sum(dim=1, keepdim=True))
+
+
+def hard_labels(scores: Tensor) -> Tensor:
+    return torch.zeros_like(scores).scatter_(1, scores.argmax(dim=1, keepdim=True), 1.0)
+
+
+def best_classes(scores: Tensor) -> Ints:
+    return np.asarray(scores.argmax(dim=1).cpu())
