@@ -5,8 +5,11 @@ import sys
 import typer
 
 from fedcwan.commands.bench import bench
+from fedcwan.commands.demo import demo
 from fedcwan.commands.features import features
 from fedcwan.commands.predict import predict
+from fedcwan.commands.simulate import simulate
+from fedcwan.commands.table_options import PER_SITE_HELP
 from fedcwan.common.errors import InputError, StudyError
 from fedcwan.common.text import printable
 
@@ -18,6 +21,8 @@ app = typer.Typer(
     # Typer's own tracebacks print local variables, which can hold rows.
     pretty_exceptions_enable=False,
 )
+app.command()(demo)
+app.command(epilog=PER_SITE_HELP)(simulate)
 app.command()(predict)
 app.command()(features)
 app.command()(bench)

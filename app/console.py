@@ -49,3 +49,14 @@ def show_audit(audit: Audit) -> None:
         ["Source", "Status", "Weight", "Why"],
         ([source.name, source.status, f"{source.weight:.2f}", source.reason] for source in audit.sources),
     )
+    if truth := audit.truth:
+        say("", f"Scored against the truth, on {truth.rows:,} unlabelled rows")
+        runs = {"With partners": truth.with_partners, "Alone": truth.alone}
+        show_table(
+            ["", "Accuracy", "Balanced accuracy", "AUROC"],
+            (
+                [name, *("" if value is None else f"{value:.1f}" for _, value in scores)]
+                for name, scores in runs.items()
+                if scores is not None
+            ),
+        )

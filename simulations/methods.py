@@ -15,6 +15,10 @@ def run_method(
 ) -> Outcome:
     if method not in _MODULES:
         raise InputError(f"There is no method {method!r}. Choose from {', '.join(_MODULES)}.")
+    from fedcwan.common.devices import choose_device
+
     run = getattr(import_module(f"fedcwan.simulations.{_MODULES[method]}"), f"run_{method}")
+    # The federated networks are so small that a GPU's overhead outweighs its speed.
+    device = choose_device(device, gpu_is_faster=method != "federated")
     outcome: Outcome = run(problem, seed=seed, progress=progress, device=device)
     return outcome

@@ -1,0 +1,60 @@
+"""Writes a RUN folder."""
+
+from pathlib import Path
+
+from fedcwan.common.errors import InputError
+from fedcwan.common.site_data import SiteData
+from fedcwan.common.tables import Predicted, replacing, write_predictions, write_table
+from fedcwan.server.outcome import Outcome
+
+FILES = PREDICTIONS, MODEL, LABEL_NEXT, REPORT, AUDIT = (
+    "predictions.csv",
+    "model.safetensors",
+    "label_next.csv",
+    "report.html",
+    "audit.json",
+)
+# There while the files are written, so that the same command may finish a RUN that a crash cut short.
+_UNFINISHED = ".unfinished"
+
+
+def claim(out: Path, overwrite: bool) -> None:
+    """Refuses, before any work is done, a folder that cannot or must not be written."""
+    if any(path.is_file() for path in (out, *out.parents)):
+        raise InputError(f"{out} is a file or lies within one. Give --out the name of a folder.")
+    found = [name for name in FILES if (out / name).exists()]
+    if found and not overwrite and not (out / _UNFINISHED).exists():
+        raise InputError(f"{out} already holds {found[0]}. Give --out another name, or add --overwrite.")
+
+
+def write_run(out: Path, target: SiteData, outcome: Outcome) -> None:
+    """Each file appears whole, and audit.json last. Other files in the folder are left alone."""
+    contents = {
+        MODEL: outcome.model.to_bytes(),
+        AUDIT: outcome.audit.model_dump_json(indent=1).encode(),
+    }
+    out.mkdir(parents=True, exist_ok=True)
+    (out / _UNFINISHED).touch()
+    predicted = Predicted(outcome.probabilities, target.ids)
+    write_predictions(out / PREDICTIONS, outcome.model.classes, [predicted], target.layout.id_column)
+    _write_label_next(out / LABEL_NEXT, target, outcome)
+    for name, content in contents.items():
+        with replacing(out / name) as file:
+            file.write(content)
+    (out / _UNFINISHED).unlink()
+
+
+def _write_label_next(path: Path, target: SiteData, outcome: Outcome) -> None:
+    if outcome.label_next is None:
+        path.unlink(missing_ok=True)
+        return
+    lines = [
+        (
+            row + 1 if target.ids is None else target.ids[row],
+            rank,
+            outcome.model.classes[outcome.probabilities[row].argmax()],
+            round(float(outcome.probabilities[row].max()), 3),
+        )
+        for rank, row in enumerate(outcome.label_next.tolist(), start=1)
+    ]
+    write_table(path, [target.layout.id_column or "row", "rank", "prediction", "probability"], lines)

@@ -1,0 +1,53 @@
+"""Scores a finished run on the rows that had no label, beside the same method run alone."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from fedcwan.common.errors import InputError
+from fedcwan.common.matching import propose_study
+from fedcwan.common.matching.spellings import pair_names
+from fedcwan.common.progress import Progress
+from fedcwan.common.site_data import SiteData
+from fedcwan.server.audit import Scores, Truth
+from fedcwan.server.outcome import Outcome
+from fedcwan.server.scoring import score
+from fedcwan.simulations.methods import run_method
+from fedcwan.simulations.problem import Problem
+
+
+def scored_rows(target: SiteData, truth: Sequence[str]) -> list[int]:
+    rows = [row for row in np.flatnonzero(target.labels < 0).tolist() if truth[row]]
+    if not rows:
+        raise InputError(
+            "--truth labels none of the target's unlabelled rows, so there is nothing to score. "
+            "Blank some labels in the target's file, and give --truth the file that has them all."
+        )
+    return rows
+
+
+def with_truth(
+    outcome: Outcome, target: SiteData, truth: Sequence[str], progress: Progress, device: str
+) -> Outcome:
+    rows, audit = scored_rows(target, truth), outcome.audit
+    names, places = np.unique([truth[row] for row in rows], return_inverse=True)
+
+    def scores(result: Outcome) -> Scores:
+        classes = result.model.classes
+        known = pair_names(names.tolist(), classes)
+        indices = np.array([known.get(place, len(classes) + place) for place in range(len(names))])
+        return score(result.probabilities[rows], indices[places])
+
+    alone = None
+    # WAMDA learns from sources only, and nothing learns alone from fewer than two classes.
+    if audit.method != "wamda" and len(np.unique(target.labels[target.labels >= 0])) > 1:
+        alone = run_method(
+            audit.method,
+            Problem(target, (), propose_study(target, ())),
+            seed=audit.provenance.seed,
+            progress=lambda stage, done, total: progress(f"{stage}, alone", done, total),
+            device=device,
+        )
+    result = Truth(rows=len(rows), with_partners=scores(outcome), alone=alone and scores(alone))
+    return replace(outcome, audit=audit.model_copy(update={"truth": result}))
