@@ -24,12 +24,15 @@ class Notation(BaseModel):
 
     model_config = ConfigDict(frozen=True)
 
-    # A date counts days from 1970, and yes and no are 1 and 0.
+    # A date is its serial number in a spreadsheet, and yes and no are 1 and 0.
     form: Literal["number", "yes/no", "date"] = "number"
     # The word after each number, such as "kg".
     unit: str = ""
     # None if no date showed its order.
     day_first: bool | None = None
+
+
+PLAIN = Notation()
 
 
 class Layout(BaseModel):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from fedcwan.common.matching.classes import class_counts
 from fedcwan.common.matching.columns import match_columns, own_places
 from fedcwan.common.matching.spellings import near_misses, pair_names
-from fedcwan.common.reading.names import listed, name_key, suggestion
+from fedcwan.common.reading.names import close_name, listed, name_key
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
 
@@ -48,8 +48,8 @@ def _describe_columns(site: SiteData, study: Study) -> Iterator[str]:
     if lacking := [column.name for column, place in zip(columns, places, strict=True) if place is None]:
         taken = set(places)
         spare = [column.name for place, column in enumerate(site.layout.columns) if place not in taken]
-        hint = suggestion(lacking[0], spare)
-        remedy = f" {hint} Then give --rename-column YOURS={lacking[0]}." if hint.endswith("?") else ""
+        close = close_name(lacking[0], spare)
+        remedy = f' If {close!r} is one, give --rename-column "{close}={lacking[0]}".' if close else ""
         yield f"Lacks or does not use {listed(lacking)}.{remedy}"
     if misfits := [c.name for at, c in enumerate(columns) if places[at] is not None and at not in found]:
         yield f"Not shared, for the values do not fit the study's: {listed(misfits)}. See --rename-category."

@@ -1,8 +1,10 @@
 """A column's cells, parted into numbers and words, and coded as a layout says."""
 
+from array import array
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import accumulate
 from typing import Self
 
 import numpy as np
@@ -16,6 +18,8 @@ from fedcwan.common.site_data import Notation
 
 # Beyond this a number is as good as infinite: its square would overflow.
 _LARGEST = 1e150
+# A spreadsheet's numbers for the days from 1908 to 2119. A smaller one could be a year.
+_SERIAL_DATES = (3_000, 80_000)
 # A number with a unit, or a bound such as <5 or 3+.
 _QUANTITY = r"^(?:[<>≤≥]=?)?\s*(?P<number>[+-]?\d[\d.,]*)\+?\s*(?P<unit>[\pL°℃][^\s]*)?$"
 
@@ -58,33 +62,22 @@ class Cells:
                 return cls.of_numbers(numbers.floats(cells))
             decimal = "."
         cells = as_text(cells)
-        if not new_names and (plain := numbers.plain_numbers(cells, decimal)) is not None:
-            return cls.of_numbers(plain)
-        texts, indices = distinct(cells)
+        values = np.full(len(cells), np.nan) if new_names else numbers.plain_numbers(cells, decimal)
+        rest = np.flatnonzero(np.isnan(values)).astype(np.int32)
+        if not len(rest):
+            return cls.of_numbers(values)
+        texts, indices = distinct(cells.take(rest))
+        texts = pc.utf8_trim_whitespace(texts)
         if new_names:
             texts = pa.array(renamed(texts.to_pylist(), new_names), pa.string())
-        values = numbers.parse_numbers(texts, decimal)
-        texts = pc.utf8_trim_whitespace(texts)
-        is_word = np.isnan(values) & ~np.asarray(pc.is_in(pc.utf8_lower(texts), _GAPS))
-        rows = np.flatnonzero(is_word[indices]).astype(np.int32)
-        places = np.cumsum(is_word, dtype=np.int32) - 1
-        return cls(values[indices], texts.filter(is_word), rows, places[indices[rows]], decimal)
-
-    @classmethod
-    def joined(cls, parts: Sequence[Self]) -> Self:
-        if len(parts) == 1:
-            return parts[0]
-        values = np.concatenate([part.numbers for part in parts])
-        if not any(len(part.words) for part in parts):
-            return cls.of_numbers(values)
-        words, places = distinct(pa.concat_arrays([part.words for part in parts]))
-        rows, indices, first_row, first_word = [], [], 0, 0
-        for part in parts:
-            rows.append(part.word_rows + first_row)
-            indices.append(places[part.word_indices + first_word])
-            first_row, first_word = first_row + len(part.numbers), first_word + len(part.words)
-        decimal = next(part.decimal for part in parts if len(part.words))
-        return cls(values, words, np.concatenate(rows), np.concatenate(indices), decimal)
+        is_word = ~np.asarray(pc.is_in(pc.utf8_lower(texts), _GAPS))
+        if is_word.any():
+            parsed = numbers.parse_numbers(texts, decimal)
+            values = values.copy()
+            values[rest] = parsed[indices]
+            is_word &= np.isnan(parsed)
+        places, has_word = np.cumsum(is_word, dtype=np.int32) - 1, is_word[indices]
+        return cls(values, texts.filter(is_word), rest[has_word], places[indices[has_word]], decimal)
 
     @cached_property
     def word_counts(self) -> Ints:
@@ -103,8 +96,9 @@ class Cells:
         """The values, and some of the texts that were read as gaps."""
         values, unread = self.numbers, []
         if notation.form == "date":
-            unread = [number_text(number) for number in values[~np.isnan(values)][:3]]
-            values = np.full(len(values), np.nan)
+            no_date = (values < _SERIAL_DATES[0]) | (values > _SERIAL_DATES[1])
+            unread = [number_text(number) for number in values[no_date][:3]]
+            values = np.where(no_date, np.nan, values)
         if len(self.words):
             meanings = self._meanings(notation)
             values = values.copy()
@@ -142,6 +136,39 @@ class Cells:
         codes = np.array([places.get(key, np.nan) for key in keys], float)
         known = places.keys() | GAP_WORDS | {"-"}
         return codes[indices], [tidy(text) for text, key in zip(texts, keys, strict=True) if key not in known]
+
+
+class Grid:
+    """Gathers a table's batches. All numbers grow in one block, so a large table is never held twice."""
+
+    def __init__(self, width: int, decimal: str | None) -> None:
+        self.n_rows = 0
+        self._decimal = decimal
+        self._numbers = array("d")
+        self._words: list[list[tuple[pa.Array, Ints, Ints]]] = [[] for _ in range(width)]
+
+    def add(self, columns: Sequence[Cells]) -> None:
+        for cells, parts in zip(columns, self._words, strict=True):
+            if len(cells.words):
+                parts.append((cells.words, cells.word_rows + self.n_rows, cells.word_indices))
+        self._numbers.frombytes(np.array([cells.numbers for cells in columns]).T.tobytes())
+        self.n_rows += len(columns[0].numbers)
+
+    @cached_property
+    def numbers(self) -> Floats:
+        """Rows by columns. No batch can be added after this."""
+        return np.asarray(self._numbers).reshape(self.n_rows, -1)
+
+    def take(self, column: int) -> Cells:
+        """A copy of the column, whose place in `numbers` is then free."""
+        values, parts, self._words[column] = self.numbers[:, column].copy(), self._words[column], []
+        if not parts:
+            return Cells.of_numbers(values)
+        texts, rows, indices = zip(*parts, strict=True)
+        words, places = distinct(pa.concat_arrays(texts))
+        starts = accumulate(map(len, texts), initial=0)
+        shifted = np.concatenate([part + start for part, start in zip(indices, starts, strict=False)])
+        return Cells(values, words, np.concatenate(rows), places[shifted], self._decimal)
 
 
 _NO_WORDS = pa.array([], pa.string())

@@ -13,7 +13,7 @@ from fedcwan.common.reading import numbers
 from fedcwan.common.reading.cells import Cells, distinct
 from fedcwan.common.reading.labels import group_spellings
 from fedcwan.common.reading.names import TRUTH, gap_keys, name_key
-from fedcwan.common.site_data import Notation
+from fedcwan.common.site_data import PLAIN, Notation
 
 EMPTY = "empty"
 CONSTANT = "the same in every row"
@@ -29,21 +29,21 @@ _ID_NOUNS = "patient|pat|subject|person|participant|customer|client|member|case|
 _ID_NAME = re.compile(rf"({_ID_NOUNS}|user|study|visit|encounter|order)id")
 _SERIAL_NAME = re.compile(rf"{_ID_NOUNS}|index|idx|serial|accession|barcode|phone|.*#|#.*")
 _SERIAL_WORDS = {"no", "nr", "num", "number", "code", "key", "ref", "reference"}
-_PLAIN, _YES_NO = Notation(), Notation(form="yes/no")
+_YES_NO = Notation(form="yes/no")
 
 
 @dataclass(frozen=True)
 class Coded:
     values: Floats
     categories: tuple[str, ...] | None = None
-    notation: Notation = _PLAIN
+    notation: Notation = PLAIN
     # Some of the texts that were read as gaps.
     unread: tuple[str, ...] = ()
 
 
 def code_column(name: str, cells: Cells, *, keep: bool, day_first: bool | None) -> Coded | str:
     """The column's values, or the reason to drop it."""
-    notation = _notation(cells, day_first) if len(cells.words) else _PLAIN
+    notation = _notation(cells, day_first) if len(cells.words) else PLAIN
     if notation is None:
         coded = _categories(cells, keep)
         if isinstance(coded, str):

@@ -13,11 +13,13 @@ from fedcwan.common.reading import matrices
 from fedcwan.common.reading.cells import as_text
 from fedcwan.common.reading.context import about
 from fedcwan.common.reading.delimited import open_delimited
+from fedcwan.common.reading.header import Header
 from fedcwan.common.reading.names import find_all, listed, name_key
+from fedcwan.common.reading.new_rows import rows_like
 from fedcwan.common.reading.options import DEFAULT_LABEL, ReadOptions
 from fedcwan.common.reading.raw import RawTable
 from fedcwan.common.reading.summary import with_label_notes
-from fedcwan.common.reading.table import Header, labels_of, rows_like, site_from_table
+from fedcwan.common.reading.table import labels_of, site_from_table
 from fedcwan.common.reading.typed import open_parquet
 from fedcwan.common.site_data import Layout, SiteData
 
@@ -96,13 +98,8 @@ def read_like(path: Path | str, layout: Layout, options: ReadOptions) -> Iterato
             rows, step = np.arange(len(site.labels)), max(1000, _CELLS_IN_CHUNK // layout.width)
             yield from (site.take(rows[start : start + step]) for start in rows[::step])
             return
-        chunks = rows_like(
-            _open_table(path, _knowing(layout, options), whole=False), layout, options, path.name
-        )
-        if (first := next(chunks, None)) is None:
-            raise InputError("it has no rows. Export the table again, with its rows.")
-        yield first
-        yield from chunks
+        raw = _open_table(path, _knowing(layout, options), whole=False)
+        yield from rows_like(raw, layout, options, path.name)
 
 
 def read_truth(path: Path | str, target: SiteData, options: ReadOptions) -> tuple[str, ...]:
@@ -126,8 +123,6 @@ def read_truth(path: Path | str, target: SiteData, options: ReadOptions) -> tupl
             batches = [
                 [as_text(batch[place]) for place in places if place is not None] for batch in raw.batches
             ]
-            if not batches:
-                raise InputError("it has no rows. Give the target's file with every label filled in.")
             labels, classes = labels_of([batch[0] for batch in batches], options.rename_classes)
             ids = None if places[1] is None else [text for batch in batches for text in batch[1].to_pylist()]
         if target.ids and ids and tuple(ids) != target.ids:

@@ -13,9 +13,10 @@ from fedcwan.common.reading.context import about
 from fedcwan.common.reading.labels import group_spellings
 from fedcwan.common.reading.matrices import as_matrix, matrix_site
 from fedcwan.common.reading.names import tidy
+from fedcwan.common.reading.new_rows import rows_like
 from fedcwan.common.reading.options import ReadOptions
 from fedcwan.common.reading.summary import with_label_notes
-from fedcwan.common.reading.table import rows_like, site_from_table
+from fedcwan.common.reading.table import site_from_table
 from fedcwan.common.reading.typed import frame_table
 from fedcwan.common.site_data import Kind, Layout, SiteData
 
@@ -103,9 +104,8 @@ def values_like(X: Any, layout: Layout, notes: list[str] | None = None) -> Matri
             values = as_matrix(_checked(X))
         elif not _is_frame(X):
             raise InputError("the model was fitted on a DataFrame. Give it one with the same column names.")
-        elif (chunk := next(rows_like(frame_table(X), layout, ReadOptions(), "X"), None)) is None:
-            raise InputError("it has no rows. Give at least one.")
         else:
+            [chunk] = rows_like(frame_table(X), layout, ReadOptions(), "X")
             values = chunk.values
             if notes is not None:
                 notes.extend(chunk.notes)

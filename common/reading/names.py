@@ -70,9 +70,13 @@ def listed(names: Iterable[object], most: int = 8) -> str:
     return shown if len(texts) <= most else f"{shown} and {len(texts) - most:,} more"
 
 
+def close_name(name: str, names: Sequence[str]) -> str | None:
+    by_key = {name_key(other): other for other in names}
+    close = difflib.get_close_matches(name_key(name), by_key, n=1, cutoff=0.75)
+    return by_key[close[0]] if close else None
+
+
 def suggestion(name: str, names: Sequence[str]) -> str:
     """A sentence that follows "there is no such column"."""
-    by_key = {name_key(other): other for other in names}
-    if close := difflib.get_close_matches(name_key(name), by_key, n=1, cutoff=0.75):
-        return f"Did you mean {by_key[close[0]]!r}?"
-    return f"The columns are {listed(names, 20)}."
+    close = close_name(name, names)
+    return f"Did you mean {close!r}?" if close else f"The columns are {listed(names, 20)}."

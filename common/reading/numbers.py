@@ -10,8 +10,7 @@ import pyarrow.compute as pc
 from fedcwan.common.arrays import Flags, Floats
 from fedcwan.common.errors import InputError
 
-_PLAIN = r"^[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?$|^[+-]?(?i:inf|infinity)$"
-_COMMON_GAPS = ["", "NA", "N/A", "n/a", "?", "NULL", "null"]
+_PLAIN = r"^[+-]?(?:(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?|(?i:inf|infinity))$"
 _TIME = r"([ T,]+\d{1,2}:\d\d.*)?$"
 _YEAR_FIRST = r"^\d{4}[-/.]\d\d?[-/.]\d\d?" + _TIME
 _YEAR_LAST = r"^(?P<first>\d\d?)[-/.] ?(?P<second>\d\d?)[-/.] ?(?:\d{4}|\d\d)(?:[ T,]+\d{1,2}:\d\d.*)?$"
@@ -67,24 +66,19 @@ def floats(cells: pa.Array) -> Floats:
     return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 
 
-def plain_numbers(texts: pa.Array, decimal: str | None) -> Floats | None:
-    """The quick way, for text that holds nothing but numbers and the usual gaps."""
+def plain_numbers(texts: pa.Array, decimal: str | None) -> Floats:
+    """The quick way. It leaves NaN for any text that needs a closer look."""
     if decimal != ".":
-        if pc.any(pc.match_substring(texts, "." if decimal else ",")).as_py():
-            return None
-        if decimal is None and matches(texts, _either_way(".")).any():
-            return None
-        texts = pc.replace_substring(texts, ",", ".")
+        pattern = r"^-?\d+(,\d+)?$" if decimal else r"^-?\d+(\.(\d\d?|\d{4,}))?$"
+        return floats(pc.replace_substring(pc.if_else(matches(texts, pattern), texts, None), ",", "."))
     # A cast that fails is slow, so a few cells go first.
     with suppress(pa.ArrowInvalid):
         floats(texts[:50])
         return floats(texts)
+    if not matches(texts[:50], r"\d").any():
+        return np.full(len(texts), np.nan)
     texts = pc.ascii_trim_whitespace(texts)
-    texts = pc.if_else(pc.is_in(texts, pa.array(_COMMON_GAPS, texts.type)), None, texts)
-    with suppress(pa.ArrowInvalid):
-        floats(texts[:50])
-        return floats(texts)
-    return None
+    return floats(pc.if_else(pc.match_substring_regex(texts, _PLAIN), texts, None))
 
 
 def parse_numbers(texts: pa.Array, decimal: str | None) -> Floats:
@@ -131,7 +125,7 @@ def date_order(texts: pa.Array, day_first: bool | None) -> bool | None:
 
 
 def parse_dates(texts: pa.Array, day_first: bool | None) -> Floats:
-    """Days from 1970, and NaN where a text is no date."""
+    """Days as a spreadsheet counts them, and NaN where a text is no date."""
     import pandas as pd
 
     days = np.full(len(texts), np.nan)
@@ -140,5 +134,5 @@ def parse_dates(texts: pa.Array, day_first: bool | None) -> Floats:
         cells = texts.filter(rows).to_pandas()
         moments = pd.to_datetime(cells, format="mixed", dayfirst=order, utc=True, errors="coerce")
         seconds = moments.dt.tz_localize(None).to_numpy("datetime64[s]")
-        days[rows] = (seconds - np.datetime64(0, "s")) / np.timedelta64(1, "D")
+        days[rows] = (seconds - np.datetime64("1899-12-30")) / np.timedelta64(1, "D")
     return days

@@ -33,12 +33,16 @@ class RawTable:
     # Grows while the batches are read.
     notes: list[str] = field(default_factory=list)
 
+    def first_batch(self) -> Batch:
+        """It stays among the batches."""
+        if (first := next(self.batches, None)) is None:
+            raise InputError("it has no rows. Give a table with rows below its header.")
+        self.batches = chain([first], self.batches)
+        return first
+
     def decimal_mark(self, columns: Sequence[int]) -> str | None:
         """Judged by these columns at the top of the file."""
-        first = next(self.batches, None)
-        if first is None:
-            return self.usual_decimal
-        self.batches = chain([first], self.batches)
+        first = self.first_batch()
         rows = max(5, _CELLS_FOR_DECIMAL_MARK // max(1, len(columns)))
         sample = [first[column][:rows] for column in columns if numbers.is_text(first[column])]
         if mark := numbers.decimal_mark(sample):
@@ -100,7 +104,9 @@ def _is_units(rows: Sequence[Sequence[str]]) -> bool:
         if name_key(cell) not in GAP_WORDS | {"-"}
         and any(column < len(row) and _NUMBER.fullmatch(row[column]) for row in rows[1:])
     ]
-    return len(words) > 1 or any(word[0] in "([" for word in words)
+    return len(words) > 1 or (
+        len(words) == 1 and (_filled(rows[0]) == 1 or words[0][0] in "([") and len(rows[0]) > 2
+    )
 
 
 def _rows_of(batch: Batch, texts: Iterable[str]) -> Ints:
