@@ -39,6 +39,8 @@ _OPTIONS = {
     "dates": ("day-first|month-first", "How to read 01/02/2024.  [default: from the file]"),
     "sheet": ("NAME", "The workbook's sheet.  [default: the one with the columns]"),
 }
+# A name may hold an equals sign.
+_TAKE_NAMES = ("label", "id", "drop", "keep", "sheet")
 # An equals sign that is no part of <= or >=.
 _EQUALS = re.compile(r"(?<![<>])=")
 
@@ -59,8 +61,11 @@ class TableOptions:
         own: dict[str, list[str]] = {option: [] for option in _OPTIONS}
         for option, values in self.given.items():
             for value in values:
-                prefix, _, rest = value.partition("=")
+                prefix, rest = (*_EQUALS.split(value, maxsplit=1), "")[:2]
                 is_whole = bool(_EQUALS.search(rest) if option.startswith("rename") else rest)
+                if sites and is_whole and option not in _TAKE_NAMES and prefix not in (TARGET, *sites):
+                    known = ", ".join(map(repr, (TARGET, *sites)))
+                    raise InputError(f"In {value!r}, {prefix!r} is no site. Put one of {known} first.")
                 if not (sites and is_whole and prefix in (TARGET, *sites)):
                     general[option].append(value)
                 elif prefix == site:

@@ -32,6 +32,11 @@ def as_text(cells: pa.Array) -> pa.Array:
         return pa.repeat("", len(cells))
 
 
+def as_ids(cells: pa.Array) -> tuple[str, ...]:
+    """As typed, but for spaces around them."""
+    return tuple(pc.utf8_trim_whitespace(as_text(cells)).to_pylist())
+
+
 def distinct(texts: pa.Array) -> tuple[pa.Array, Ints]:
     """The distinct texts, and each cell's index among them."""
     encoded = texts.dictionary_encode()

@@ -41,8 +41,8 @@ class Coded:
     unread: tuple[str, ...] = ()
 
 
-def code_column(name: str, cells: Cells, *, keep: bool, day_first: bool | None) -> Coded | str:
-    """The column's values, or the reason to drop it."""
+def code_column(name: str, cells: Cells, *, keep: bool, padded: bool, day_first: bool | None) -> Coded | str:
+    """The column's values, or the reason to drop it. `padded` says that its numbers have leading zeros."""
     notation = _notation(cells, day_first) if len(cells.words) else PLAIN
     if notation is None:
         coded = _categories(cells, keep)
@@ -56,7 +56,7 @@ def code_column(name: str, cells: Cells, *, keep: bool, day_first: bool | None) 
         return EMPTY
     if low == high:
         return CONSTANT
-    if not keep and coded.notation.form == "number" and _is_id(name, coded):
+    if not keep and coded.notation.form == "number" and _is_id(name, coded, padded):
         return LIKE_AN_ID
     if notation and (low, high) == (0, 1) and not (coded.values % 1 > 0).any():
         return Coded(coded.values, None, _YES_NO, coded.unread)
@@ -74,14 +74,16 @@ def _notation(cells: Cells, day_first: bool | None) -> Notation | None:
     units, places = distinct(cells.quantities[1].fill_null(""))
     unit_counts = np.bincount(places, counts) * np.asarray(pc.not_equal(units, ""))
     unit = units[unit_counts.argmax()].as_py() if unit_counts.max() > filled / 2 else ""
-    is_stray = ~cells.in_unit(unit)
-    n_values = len(np.unique(plain[:_ROWS_TO_JUDGE])) + (int((~is_stray).sum()) if unit else 0)
-    strays, n_strays = counts[is_stray].sum(), is_stray.sum()
-    if (
-        (n_values >= 1 and strays <= max(1, filled / 20) and strays < filled / 2)
-        or (n_values >= 2 and n_strays <= 1)
-        or n_values >= max(10, 3 * n_strays)
-    ):
+    is_stray, is_bound = ~cells.in_unit(unit), numbers.matches(cells.words, r"^[<>≤≥]|\d\+")
+    n_values = len(np.unique(plain[:_ROWS_TO_JUDGE])) + int((~is_stray & ~is_bound).sum())
+    if n_values < 3:
+        # Such as "<40" and ">40", which are two groups and not one number.
+        is_stray |= is_bound
+    strays, stray_words = counts[is_stray].sum(), cells.words.filter(is_stray)
+    is_rare = strays <= max(1, filled / 20) and strays < filled / 2
+    # One word, however often it comes, says "not measured". With a digit, as in 3a, it is one more grade.
+    is_one_word = len(stray_words) == 1 and not numbers.matches(stray_words, r"\d").any()
+    if (n_values and is_rare) or (n_values > 1 and is_one_word) or n_values >= max(10, 3 * len(stray_words)):
         return Notation(unit=unit)
     return None
 
@@ -116,7 +118,7 @@ def _categories(cells: Cells, keep: bool) -> Coded | str:
     return Coded(recoded[codes], tuple(names[place] for place in kept), unread=unread)
 
 
-def _is_id(name: str, coded: Coded) -> bool:
+def _is_id(name: str, coded: Coded, padded: bool) -> bool:
     values = coded.values[:_ROWS_TO_JUDGE]
     values = np.sort(values[~np.isnan(values)])
     steps = np.diff(values)
@@ -127,10 +129,20 @@ def _is_id(name: str, coded: Coded) -> bool:
         return bool(n_distinct > min(_FEW_CATEGORIES, len(values) / 2))
     if coded.categories is not None or n_distinct < max(3, 0.9 * len(values)):
         return False
-    if (words[-1] in _SERIAL_WORDS or _SERIAL_NAME.fullmatch(name_key(name))) and not (values % 1).any():
-        return True
-    # Measurements this closely packed would coincide now and then; numbers that are handed out never do.
-    # The test compares steps with steps, so it holds in any unit.
+    if values[0] >= 0 and not (values % 1).any():
+        is_named = words[-1] in _SERIAL_WORDS or _SERIAL_NAME.fullmatch(name_key(name))
+        if padded or is_named or _is_long_code(values):
+            return True
+    # Measurements this closely packed would coincide now and then; numbers that are handed out do not.
+    # Steps are compared with steps, so the test holds in any unit. It takes 20 rows at the least.
     typical_step = np.partition(steps, len(steps) // 2)[len(steps) // 2]
     repeats = len(values) - n_distinct
     return bool(len(values) * steps[steps > 0].min() > 19.5 * (1 + 2 * repeats) * typical_step)
+
+
+def _is_long_code(ordered: Floats) -> bool:
+    """Seven or more digits in every row, always as many, and each in use: no rescaled measurement is so."""
+    digits = {len(f"{number:.0f}") for number in ordered[[0, -1]]}
+    if len(ordered) < 20 or len(digits) > 1 or not 7 <= min(digits) <= 15:
+        return False
+    return bool(np.gcd.reduce(np.diff(ordered).astype(np.int64)) == 1)

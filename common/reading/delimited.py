@@ -16,6 +16,7 @@ import pyarrow.csv
 from fedcwan.common.errors import InputError
 from fedcwan.common.limits import check_size
 from fedcwan.common.reading.names import listed
+from fedcwan.common.reading.numbers import matches
 from fedcwan.common.reading.options import ReadOptions
 from fedcwan.common.reading.raw import HEAD_ROWS, Batch, RawTable, data_rows, find_header, split_head
 
@@ -23,7 +24,8 @@ _SEPARATORS = ",;\t|"
 _HEAD_CHARACTERS = 1 << 23
 
 
-def open_delimited(path: Path, options: ReadOptions) -> RawTable:
+def open_delimited(path: Path, options: ReadOptions, *, whole: bool) -> RawTable:
+    """`whole` says that all rows will be held at once, so the limit on rows applies."""
     try:
         encoding = codecs.lookup(options.encoding).name.removesuffix("-sig")
         with io.TextIOWrapper(pa.input_stream(path), encoding, newline="") as stream:
@@ -35,6 +37,10 @@ def open_delimited(path: Path, options: ReadOptions) -> RawTable:
     if head[:1000].count("\0") > len(head[:1000]) / 4:
         raise _other_encoding(options.encoding)
     lines = list(islice(io.StringIO(head, newline=""), 4 * HEAD_ROWS))
+    # From the file's size, so that the refusal comes at once. Later rows may be longer, hence the half.
+    rows_at_least = int(head.count("\n") * path.stat().st_size / max(1, len(head.encode(encoding))) / 2)
+    marks = max(lines[-2:][0].count(mark) for mark in _SEPARATORS) if lines else 0
+    check_size(rows_at_least if whole else 0, marks, table=True)
     separator = options.separator or _sniff(lines[:HEAD_ROWS], options.header_names)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, line_ends = [], []
@@ -107,6 +113,7 @@ def _batches(
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(columns, pa.string())),
         ) as reader:
             for batch in reader:
+                _check_quotes(batch.columns, separator)
                 yield batch.columns
     except (pa.ArrowInvalid, UnicodeError) as error:
         if misfits:
@@ -119,3 +126,15 @@ def _batches(
         if isinstance(error, UnicodeError) or "UTF8" in str(error):
             raise _other_encoding(encoding) from None
         raise InputError("its rows cannot be told apart. Look for a quote that is never closed.") from None
+
+
+def _check_quotes(batch: Batch, separator: str) -> None:
+    """A quote that is never closed makes one cell of the rows below it."""
+    # Prose has a space after its commas.
+    mark, marks = rf"\x{{{ord(separator):x}}}", min(max(len(batch) - 1, 2), 8)
+    whole_row = rf"\n[^\n{mark}]*({mark}([^ \n{mark}][^\n{mark}]*)?){{{marks}}}({mark}|\r?\n|$)"
+    for cells in batch:
+        content = cells.buffers()[2]
+        if content and b"\n" in content.to_pybytes() and (rows := matches(cells, whole_row)).any():
+            start = listed([cells[rows.argmax()].as_py()])
+            raise InputError(f"the cell {start} runs over whole rows. Close the quote that opens it.")

@@ -1,6 +1,7 @@
 """Reads a site, new rows or the true labels from a file of any format."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -10,7 +11,7 @@ import numpy as np
 from fedcwan.common.arrays import UNLABELLED
 from fedcwan.common.errors import InputError
 from fedcwan.common.reading import matrices
-from fedcwan.common.reading.cells import as_text
+from fedcwan.common.reading.cells import as_ids, as_text
 from fedcwan.common.reading.context import about
 from fedcwan.common.reading.delimited import open_delimited
 from fedcwan.common.reading.header import Header
@@ -28,18 +29,25 @@ _OTHER_FORMATS |= {".sav", ".dta", ".sas7bdat", ".rds", ".feather", ".h5", ".pdf
 _CELLS_IN_CHUNK = 4_000_000
 
 
+@contextmanager
+def _reading(subject: str) -> Iterator[None]:
+    with about(subject):
+        try:
+            yield
+        except FileNotFoundError:
+            raise InputError("there is no such file. Check the path.") from None
+        except OSError as error:
+            cause = error.strerror or error
+            raise InputError(
+                f"it cannot be read ({cause}). Check that it is whole and yours to read."
+            ) from None
+
+
 def _is_matrix(path: Path) -> bool:
     """Also checks that the file can be read at all."""
     if path.is_dir():
         raise InputError("it is a folder. Name a file; `fedcwan features` makes one from a folder of images.")
-    try:
-        path.open("rb").close()
-    except FileNotFoundError:
-        raise InputError("there is no such file. Check the path.") from None
-    except OSError as error:
-        raise InputError(
-            f"it cannot be opened ({error.strerror}). Check the path and its permissions."
-        ) from None
+    path.open("rb").close()
     if path.suffix.lower() in _OTHER_FORMATS:
         raise InputError(f"{path.suffix} files are not read. Save it as CSV, xlsx, Parquet or npz.")
     return path.suffix.lower() in (".npz", ".mat")
@@ -52,7 +60,7 @@ def _open_table(path: Path, options: ReadOptions, *, whole: bool = True) -> RawT
         from fedcwan.common.reading.workbooks import open_workbook
 
         return open_workbook(path, options)
-    return open_delimited(path, options)
+    return open_delimited(path, options, whole=whole)
 
 
 def _knowing(layout: Layout, options: ReadOptions) -> ReadOptions:
@@ -64,7 +72,7 @@ def read_site(
     path: Path | str, options: ReadOptions, *, name: str, role: Literal["target", "source"]
 ) -> SiteData:
     path = Path(path)
-    with about(f"{name} ({path}):"):
+    with _reading(f"{name} ({path}):"):
         if _is_matrix(path):
             if strict := [column for column in options.drop if column not in options.optional]:
                 raise InputError(f"a matrix has no column names, so --drop cannot remove {listed(strict)}.")
@@ -83,7 +91,7 @@ def read_site(
 def read_like(path: Path | str, layout: Layout, options: ReadOptions) -> Iterator[SiteData]:
     """New rows in chunks, coded as the layout says. A chunk's layout names the id column that was found."""
     path = Path(path)
-    with about(f"{path}:"):
+    with _reading(f"{path}:"):
         is_matrix = _is_matrix(path)
         if is_matrix == bool(layout.columns):
             needed = "a table with the same columns" if is_matrix else "an .npz or .mat file"
@@ -105,7 +113,7 @@ def read_like(path: Path | str, layout: Layout, options: ReadOptions) -> Iterato
 def read_truth(path: Path | str, target: SiteData, options: ReadOptions) -> tuple[str, ...]:
     """The class of each of the target's rows, in the target's spelling; "" where the file has none."""
     path = Path(path)
-    with about(f"--truth ({path}):"):
+    with _reading(f"--truth ({path}):"):
         if _is_matrix(path):
             arrays = matrices.load_arrays(path)
             if "y" not in arrays:
@@ -124,7 +132,7 @@ def read_truth(path: Path | str, target: SiteData, options: ReadOptions) -> tupl
                 [as_text(batch[place]) for place in places if place is not None] for batch in raw.batches
             ]
             labels, classes = labels_of([batch[0] for batch in batches], options.rename_classes)
-            ids = None if places[1] is None else [text for batch in batches for text in batch[1].to_pylist()]
+            ids = None if places[1] is None else [text for batch in batches for text in as_ids(batch[1])]
         if target.ids and ids and tuple(ids) != target.ids:
             labels = labels[_rows_by_id(target.ids, ids)]
         elif len(labels) != len(target.labels):
@@ -134,10 +142,15 @@ def read_truth(path: Path | str, target: SiteData, options: ReadOptions) -> tupl
             )
         if (labels[target.labels == UNLABELLED] == UNLABELLED).all() and (target.labels == UNLABELLED).any():
             raise InputError("it labels none of the target's unlabelled rows. Fill in every label.")
-    own = find_all(classes, target.classes)
-    names = [
-        name if place is None else target.classes[place] for name, place in zip(classes, own, strict=True)
-    ]
+        own = find_all(classes, target.classes)
+        given = np.flatnonzero((target.labels != UNLABELLED) & (labels != UNLABELLED))
+        in_target = np.array([UNLABELLED if place is None else place for place in own])
+        if (wrong := (in_target[labels[given]] != target.labels[given]).sum()) > len(given) / 2:
+            raise InputError(
+                f"it contradicts {wrong:,} of the target's {len(given):,} labels. "
+                "Give the same rows in the same order, with the same names for the classes."
+            )
+    names = [name if at is None else target.classes[at] for name, at in zip(classes, own, strict=True)]
     return tuple(np.array([*names, ""], object)[labels])
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedcwan.common.arrays import UNLABELLED, Floats
 from fedcwan.common.errors import InputError
-from fedcwan.common.reading.cells import Cells, as_text
+from fedcwan.common.reading.cells import Cells, as_ids
 from fedcwan.common.reading.context import about
 from fedcwan.common.reading.header import Header
 from fedcwan.common.reading.names import close_name, find_all, listed
@@ -41,7 +41,7 @@ def rows_like(raw: RawTable, layout: Layout, options: ReadOptions, name: str) ->
                 noted.add(index)
                 what = "categories that the model has not seen" if column.categories else "unreadable values"
                 notes.append(f"In {column.name!r}, {what} were read as gaps: {listed(unread, 3)}.")
-        ids = None if id_place is None else tuple(as_text(batch[id_place]).to_pylist())
+        ids = None if id_place is None else as_ids(batch[id_place])
         yield SiteData(name, values, found, np.full(len(values), UNLABELLED), (), ids, notes=tuple(notes))
 
 

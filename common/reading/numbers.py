@@ -62,6 +62,10 @@ def is_text(cells: pa.Array) -> bool:
     return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
 
 
+def is_padded(cells: pa.Array) -> bool:
+    return is_text(cells) and bool(matches(cells[:200], r"^\s*0\d{2,}\s*$").any())
+
+
 def floats(cells: pa.Array) -> Floats:
     return np.asarray(cells.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
 

@@ -55,8 +55,9 @@ def _filled(row: Sequence[str]) -> int:
     return sum(bool(cell.strip()) for cell in row)
 
 
-def known_names(row: Iterable[str], known: Iterable[str]) -> int:
-    return len({name_key(cell) for cell in row} & {name_key(name) for name in known})
+def known_names(row: Iterable[str], keys: set[str]) -> int:
+    """Numbers do not count: they are most of a table's cells, and would match by chance."""
+    return len(keys.intersection(name_key(cell) for cell in row if not _NUMBER.fullmatch(cell)))
 
 
 def find_header(rows: Sequence[Sequence[str]], known: Sequence[str]) -> int:
@@ -64,18 +65,11 @@ def find_header(rows: Sequence[Sequence[str]], known: Sequence[str]) -> int:
     widths = [_filled(row) for row in rows]
     if not any(widths):
         raise InputError("it is empty. Export the table again.")
-    wide = [index for index, width in enumerate(widths) if width > max(widths) / 2]
-    keys = {name_key(name) for name in known}
-    hits = {
-        index: len(keys.intersection(map(name_key, rows[index]))) for index in wide if _has_text(rows[index])
-    }
+    keys, widest = {name_key(name) for name in known}, max(widths)
+    hits = {index: known_names(row, keys) for index, row in enumerate(rows) if widths[index] > widest / 2}
     if any(hits.values()):
         return max(hits, key=lambda index: (hits[index], widths[index]))
-    return next(index for index in wide if widths[index] >= max(widths) - 1)
-
-
-def _has_text(row: Sequence[str]) -> bool:
-    return not all(_NUMBER.fullmatch(cell) for cell in row)
+    return next(index for index in hits if widths[index] >= widest - 1)
 
 
 def split_head(rows: Sequence[Sequence[str]], known: Sequence[str]) -> tuple[list[str], int, list[str]]:
@@ -83,7 +77,9 @@ def split_head(rows: Sequence[Sequence[str]], known: Sequence[str]) -> tuple[lis
     header = find_header(rows, known)
     names = [tidy(cell) for cell in rows[header]]
     numeric = [name for name in names if _NUMBER.fullmatch(name)]
-    if numeric and not known_names(names, known) and len(numeric) > _filled(names) / 3:
+    is_counted = [name for name in names if name] == [str(index) for index in range(_filled(names))]
+    is_known = {name_key(name) for name in known}.intersection(map(name_key, names))
+    if len(numeric) > _filled(names) / 3 and not is_known and not is_counted:
         raise InputError(
             f"found no header: the first row holds {listed(names, 4)}. Put the columns' names above the rows."
         )
@@ -104,9 +100,10 @@ def _is_units(rows: Sequence[Sequence[str]]) -> bool:
         if name_key(cell) not in GAP_WORDS | {"-"}
         and any(column < len(row) and _NUMBER.fullmatch(row[column]) for row in rows[1:])
     ]
-    return len(words) > 1 or (
-        len(words) == 1 and (_filled(rows[0]) == 1 or words[0][0] in "([") and len(rows[0]) > 2
-    )
+    if len(words) == 1:
+        # One stray word in an ordinary row is no unit.
+        return words[0][0] in "([" or (_filled(rows[0]) == 1 and len(rows[-1]) > 2)
+    return bool(words)
 
 
 def _rows_of(batch: Batch, texts: Iterable[str]) -> Ints:
@@ -145,7 +142,7 @@ def _footer(batch: Batch) -> str | None:
     above = batch[0][-200:-1]
     if first in above.to_pylist():
         return None
-    is_total = _TOTAL.fullmatch(first) and not _has_text([cell for cell in others if cell])
+    is_total = _TOTAL.fullmatch(first) and all(_NUMBER.fullmatch(cell) for cell in others if cell)
     is_remark = (
         len(others) > 1 and not any(others) and " " in first and not numbers.matches(above, r"\S \S").any()
     )

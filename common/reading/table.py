@@ -10,12 +10,13 @@ import pyarrow as pa
 from fedcwan.common.arrays import UNLABELLED, Floats, Ints
 from fedcwan.common.errors import InputError
 from fedcwan.common.limits import check_size
-from fedcwan.common.reading.cells import Cells, Grid, as_text, distinct
+from fedcwan.common.reading.cells import Cells, Grid, as_ids, as_text, distinct
 from fedcwan.common.reading.columns import Coded, code_column
 from fedcwan.common.reading.context import about
 from fedcwan.common.reading.header import Header
 from fedcwan.common.reading.labels import code_labels
 from fedcwan.common.reading.names import listed, name_key
+from fedcwan.common.reading.numbers import is_padded
 from fedcwan.common.reading.options import ReadOptions
 from fedcwan.common.reading.raw import RawTable
 from fedcwan.common.site_data import PLAIN, Column, Layout, SiteData
@@ -47,14 +48,16 @@ def site_from_table(
     # Sorted, so that the order of the file's columns changes nothing.
     places = sorted(set(range(len(names))) - aside, key=lambda at: (name_key(names[at]), names[at], at))
     texts: dict[int, list[pa.Array]] = {place: [] for place in (label_place, id_place) if place is not None}
+    padded = {
+        place for place, cells in enumerate(raw.first_batch()) if place not in aside and is_padded(cells)
+    }
     grid = _gather(raw, header, places, texts, options.decimal)
 
     labels, classes = np.full(grid.n_rows, UNLABELLED), tuple[str, ...]()
     if label_place is not None:
         with about(f"in column {names[label_place]!r},"):
             labels, classes = labels_of(texts[label_place], options.rename_classes)
-    kept_anyway = {names[place] for column in options.keep for place in header.places(column, "--keep")}
-    layout, notes = _code_columns(grid, [names[place] for place in places], kept_anyway, options.day_first)
+    layout, notes = _code_columns(grid, header, places, padded, options)
     layout = layout.model_copy(
         update={
             "id_column": None if id_place is None else names[id_place],
@@ -67,7 +70,7 @@ def site_from_table(
         notes.append(f"Dropped on request: {listed(names[place] for place in sorted(vetoed))}.")
     if unnamed:
         notes.append(f"Dropped {len(unnamed)} column(s) with no name.")
-    ids = None if id_place is None else tuple(pa.concat_arrays(texts[id_place]).to_pylist())
+    ids = None if id_place is None else as_ids(pa.concat_arrays(texts[id_place]))
     if ids and (repeats := len(ids) - len(set(ids))):
         notes.append(f"{repeats:,} row(s) repeat an earlier id. Each row is kept.")
     values = grid.numbers[:, : layout.width]
@@ -99,17 +102,20 @@ def _gather(
 
 
 def _code_columns(
-    grid: Grid, names: Sequence[str], kept_anyway: set[str], day_first: bool | None
+    grid: Grid, header: Header, places: Sequence[int], padded: set[int], options: ReadOptions
 ) -> tuple[Layout, list[str]]:
     """Writes the columns that are used over the grid's first columns."""
     columns: list[Column] = []
     notations, copies, notes = {}, {}, []
     dropped: dict[str, list[str]] = defaultdict(list)
     originals = _Originals(grid.numbers)
-    for index, name in enumerate(names):
-        cells = grid.take(index)
+    kept = {place for column in options.keep for place in header.places(column, "--keep")}
+    for index, place in enumerate(places):
+        name, cells = header.names[place], grid.take(index)
         with about(f"in column {name!r},"):
-            coded = code_column(name, cells, keep=name in kept_anyway, day_first=day_first)
+            coded = code_column(
+                name, cells, keep=place in kept, padded=place in padded, day_first=options.day_first
+            )
         if isinstance(coded, str):
             dropped[coded].append(name)
         elif (original := originals.find_or_add(coded, len(columns))) is not None:

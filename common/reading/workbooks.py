@@ -12,7 +12,7 @@ import openpyxl
 import pyarrow as pa
 
 from fedcwan.common.errors import InputError
-from fedcwan.common.reading.names import find_all, listed, number_text
+from fedcwan.common.reading.names import find_all, listed, name_key, number_text
 from fedcwan.common.reading.options import ReadOptions
 from fedcwan.common.reading.raw import HEAD_ROWS, Batch, RawTable, data_rows, known_names, split_head
 
@@ -45,12 +45,12 @@ def _choose_sheet(sheets: list[Any], options: ReadOptions) -> Any:
         if place is None:
             raise InputError(f"it has no sheet {options.sheet!r}. Give --sheet one of {listed(titles)}.")
         return sheets[place]
-    scores = {}
+    scores, keys = {}, {name_key(name) for name in options.header_names}
     for sheet in sheets:
         if sheet.sheet_state == "visible" and (
             head := [row for row in islice(_rows(sheet), HEAD_ROWS) if row]
         ):
-            scores[sheet] = max((known_names(row, options.header_names) * (len(row) > 1)) for row in head)
+            scores[sheet] = max((known_names(row, keys) * (len(row) > 1)) for row in head)
     best = [sheet for sheet, score in scores.items() if score == max(scores.values())]
     if len(best) > 1:
         fitting = listed(sheet.title for sheet in best)
