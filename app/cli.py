@@ -5,10 +5,15 @@ import sys
 import typer
 
 from fedcwan.commands.bench import bench
+from fedcwan.commands.check import check
+from fedcwan.commands.client import client
 from fedcwan.commands.demo import demo
 from fedcwan.commands.features import features
+from fedcwan.commands.init import init
 from fedcwan.commands.predict import predict
+from fedcwan.commands.server import server
 from fedcwan.commands.simulate import simulate
+from fedcwan.commands.site import site
 from fedcwan.commands.table_options import PER_SITE_HELP
 from fedcwan.common.errors import InputError, StudyError
 from fedcwan.common.text import printable
@@ -24,6 +29,11 @@ app = typer.Typer(
 app.command()(demo)
 app.command(epilog=PER_SITE_HELP)(simulate)
 app.command()(predict)
+app.command()(init)
+app.add_typer(site, name="site")
+app.command()(check)
+app.command()(server)
+app.command()(client)
 app.command()(features)
 app.command()(bench)
 

@@ -10,7 +10,7 @@ from flwr.serverapp import Grid
 
 from fedcwan.common.messages import REPLY_TO, ErrorCode, Failure, Header, Request
 from fedcwan.common.study import Study
-from fedcwan.common.wire import BadMessageError, pack, size_of, unpack
+from fedcwan.common.wire import BadMessageError, blank_header, pack, size_of, unpack
 from fedcwan.server.partners import Absence, Answer
 
 SERVER_NODE_ID = 1
@@ -64,14 +64,17 @@ class GridPartners:
         return Message(content=pack(header, request), metadata=metadata)  # type: ignore[call-overload,no-any-return]
 
     def _read(self, message: Message | None, header: Header, request: Request) -> Answer | Absence:
-        if message is None or message.has_error():
-            return Absence(f"It did not answer in round {header.round}.")
+        if message is None:
+            limit = "" if self.timeout is None else f" within {self.timeout:g} s"
+            return Absence(f"It did not answer in round {header.round}{limit}.")
+        if message.has_error():
+            return Absence(f"It failed in round {header.round}.")
         try:
             returned, reply = unpack(message.content, self.study, (REPLY_TO[type(request)], Failure))
         except BadMessageError as error:
             return Absence(f"Its reply in round {header.round} was refused: {error}.")
+        if isinstance(reply, Failure) and returned in (header, blank_header(self.study)):
+            return Absence(_FAILURES[reply.error])
         if returned != header:
             return Absence(f"Its reply in round {header.round} was for another site or round.")
-        if isinstance(reply, Failure):
-            return Absence(_FAILURES[reply.error])
         return Answer(reply, size_of(message.content))

@@ -1,0 +1,81 @@
+"""From a kit and a file to a RUN folder, as `server` does it."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fedcwan.commands.table_options import TARGET
+from fedcwan.common.deployment.kits import Address, state_folder
+from fedcwan.common.errors import InputError
+from fedcwan.common.matching import check_site, describe_match
+from fedcwan.common.reading import ReadOptions, read_site
+from fedcwan.common.site_data import SiteData
+from fedcwan.common.study import Study
+from fedcwan.console import say, show_audit
+from fedcwan.server.deployment.attendance import Attendance, Patience
+from fedcwan.server.deployment.checkpoint import Checkpoint
+from fedcwan.server.deployment.fleet_grid import FleetGrid
+from fedcwan.server.deployment.hosting import LiveKit, describe_listener, host_study
+from fedcwan.server.deployment.listener import listening, open_sockets
+from fedcwan.server.outcome import Outcome
+from fedcwan.server.run_folder import FILES, claim, write_run
+
+
+def read_target(data: Path, options: ReadOptions, study: Study) -> SiteData:
+    shared = tuple(column.name for column in study.shared_columns)
+    target = read_site(data, replace(options, known_columns=shared), name=TARGET, role="target")
+    check_site(target, study)
+    if not target.classes and not shared:
+        raise InputError(
+            f"{data} has no labelled row, and the study shares no column. Label a few rows of each class, "
+            "and name their column with --label."
+        )
+    return target
+
+
+@dataclass(frozen=True, kw_only=True)
+class Serving:
+    kit: Path
+    data: Path
+    options: ReadOptions
+    bind: Sequence[str]
+    patience: Patience
+    seed: int
+    state: Path | None
+
+    def run(self, out: Path, overwrite: bool, start_over: bool) -> None:
+        live_kit = LiveKit(self.kit)
+        kit, grid = live_kit(), FleetGrid(lambda: live_kit().sites, say)
+        if self.patience.quorum > len(kit.sites):
+            raise InputError(
+                f"The quorum is {self.patience.quorum}, and the study has {len(kit.sites)} sites. "
+                "Lower --quorum, or use `fedcwan site add`."
+            )
+        if self.data.resolve() in {(out / name).resolve() for name in FILES}:
+            raise InputError(f"{self.data} is an input, and would be lost. Give --out another name.")
+        ports = dict.fromkeys(address.port for address in kit.addresses)
+        addresses = [Address.parse(text, port) for text in self.bind for port in ports] or kit.addresses
+        target = read_target(self.data, self.options, kit.study)
+        say(*target.notes, *describe_match(target, kit.study), "")
+        with ExitStack() as stack:
+            # The port comes first: it keeps a second server away from the checkpoint.
+            sockets = list(map(stack.enter_context, open_sockets(addresses)))
+            checkpoint = Checkpoint(self.state or state_folder(self.kit), target, kit.study, self.seed)
+            claim(out, overwrite or checkpoint.has_written(out))
+            checkpoint.begin(start_over)
+
+            def deliver(outcome: Outcome) -> None:
+                checkpoint.note_writing(out)
+                write_run(out, target, outcome)
+                say("")
+                show_audit(outcome.audit)
+                say("", f"Wrote the RUN to {out}. Telling the sites that the study is over.")
+
+            with listening(sockets, live_kit, grid, say):
+                say(*describe_listener(kit, sockets))
+                say(f"Waiting up to {self.patience.deadline:g} s for {', '.join(grid.node_ids) or 'nobody'}.")
+                host_study(
+                    target, Attendance(grid, kit.study, self.patience, say, checkpoint), self.seed, deliver
+                )
+            checkpoint.finish()

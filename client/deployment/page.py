@@ -1,0 +1,96 @@
+"""The page that a data officer reads and signs before anything leaves."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+
+from fedcwan.client.deployment.disclosure import fields_of, measure_names, spell_out
+from fedcwan.client.deployment.site import Site
+from fedcwan.common.matching import class_indices, describe_match, shared_measures
+from fedcwan.common.matching.columns import match_columns
+from fedcwan.common.messages import ClassMeans, Header, Reply, Summary, SummaryRequest
+from fedcwan.common.reading.names import listed
+
+
+def preview(site: Site) -> Reply:
+    """The summary does not depend on the secret, so this is the very one that would leave."""
+    return site.source(secret=0).answer(0, SummaryRequest())
+
+
+def page(site: Site, summary: Reply, file: Path, *, brief: bool) -> Iterator[str]:
+    study, policy = site.study, site.policy
+    yield f"What {site.kit.name} would send to study {study.id}"
+    yield f"at {', '.join(map(str, site.kit.addresses))}. This check sends no statistic."
+    yield from _section(f"How {file} was read", site.data.notes)
+    yield from _section("How it matches the study", describe_match(site.data, study))
+    yield from _section("This site's policy", _policy(site))
+    yield from _section("What would leave, once", spell_out(summary, study, brief=brief))
+    if isinstance(summary, Summary):
+        yield from _section(
+            f"What would leave in each training round ({study.rounds} in a run)", _meanings(ClassMeans)
+        )
+    yield from _section("With every message", _meanings(Header))
+    yield from _section("What is withheld", _withheld(site, summary))
+    yield from _section("Limits", _LIMITS)
+    approval = [
+        f"Digest of the data, the study and the policy: {site.digest}",
+        f"`fedcwan client --approved {site.digest}` refuses any difference.",
+    ]
+    if site.history()[1]:
+        approval.append(
+            "This differs from what the site sent before, so the client needs --approved. Whoever holds "
+            f"both summaries can subtract them: approve only if at least {policy.min_rows} rows differ in "
+            "each class that changed."
+        )
+    yield from _section("Approval", approval if brief else [*approval, "", _SIGNATURE])
+
+
+_LIMITS = (
+    "Embeddings, recall and similarity summarise every column in use, shared or not.",
+    "A mean reveals a trait that a whole class shares. This is disclosure control, not differential privacy.",
+)
+_SIGNATURE = "Approved by: ______________________   Date: ____________   Signature: ______________________"
+
+
+def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
+    yield ""
+    yield title
+    for line in lines:
+        yield "  " + line.replace("\n", "\\n")
+
+
+def _meanings(kind: type[ClassMeans] | type[Header]) -> list[str]:
+    return [f"{name} ({meaning})" for name, meaning in fields_of(kind).items()]
+
+
+def _policy(site: Site) -> Iterator[str]:
+    policy, used = site.policy, site.history()[0].rounds
+    yield f"Smallest group reported on (--min-rows): {policy.min_rows} rows."
+    yield f"Training rounds over all runs (--max-rounds): {policy.max_rounds}, of which {used} are used."
+    if used + site.study.rounds > policy.max_rounds:
+        yield f"A new run needs {site.study.rounds} rounds, so the client would refuse it."
+    yield f"Vetoed columns, dropped on reading (--drop): {', '.join(policy.vetoed) or 'none'}."
+
+
+def _withheld(site: Site, summary: Reply) -> Iterator[str]:
+    data, study = site.data, site.study
+    yield "Every row, id and per-row embedding, the site's layers, and the text of any error."
+    labels = class_indices(data, study)
+    if unused := np.count_nonzero(labels < 0):
+        yield f"Not used at all: {unused:,} rows without one of the study's classes."
+    if small := np.setdiff1d(labels[labels >= 0], getattr(summary, "classes", [])).tolist():
+        names = ", ".join(study.classes[index] for index in small)
+        yield f"Classes with under {site.policy.min_rows} rows, dropped before anything is computed: {names}."
+    if not isinstance(summary, Summary):
+        yield "No class is left, so the site would send only the error code above."
+        return
+    shared = {match.own for match in match_columns(data, study.shared_columns)}
+    if own := [column.name for place, column in enumerate(data.layout.columns) if place not in shared]:
+        yield f"The names and per-column statistics of the columns that are not shared: {listed(own, 40)}."
+    measures = measure_names(study)
+    if unreported := np.setdiff1d(shared_measures(data, study)[0], summary.measures).tolist():
+        yield f"Too rare or constant, for all classes: {listed((measures[at] for at in unreported), 40)}."
+    for index, counts in zip(summary.classes, summary.measure_counts, strict=True):
+        if cells := [measures[at] for at in summary.measures[counts == 0]]:
+            yield f"Too few rows, for the class {study.classes[index]}: {listed(cells, 40)}."

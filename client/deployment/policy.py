@@ -1,0 +1,48 @@
+"""What a site allows. It is made at the site: no kit or message can set it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.deployment.kits import write_private
+from fedcwan.common.errors import InputError
+
+FORMAT = 1
+POLICY_FILE = "policy.json"
+
+
+class Policy(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: int = Field(default=FORMAT, le=FORMAT)
+    # The smallest group that is reported on. The mean of one row is the row.
+    min_rows: int = Field(default=DEFAULTS.min_rows, ge=2)
+    # Training replies, over all runs together.
+    max_rounds: int = Field(default=20, ge=1)
+    # Columns that are dropped on reading.
+    vetoed: tuple[str, ...] = ()
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        path = folder / POLICY_FILE
+        try:
+            return cls.model_validate_json(path.read_text("utf-8-sig")) if path.exists() else cls()
+        except ValidationError as error:
+            fault = error.errors()[0]
+            where = "".join(f"{part}: " for part in fault["loc"])
+            raise InputError(f"{path} is not a policy ({where}{fault['msg']}). Correct it.") from None
+
+    def amended(self, min_rows: int | None, max_rounds: int | None, vetoed: Sequence[str]) -> Self:
+        """What is not given stays as it was, so a command repeated without its options weakens nothing."""
+        return type(self)(
+            min_rows=min_rows or self.min_rows,
+            max_rounds=max_rounds or self.max_rounds,
+            vetoed=tuple(sorted({*self.vetoed, *vetoed})),
+        )
+
+    def save(self, folder: Path) -> None:
+        if not (folder / POLICY_FILE).exists() or self != self.load(folder):
+            write_private(folder / POLICY_FILE, self.model_dump_json(indent=1) + "\n")

@@ -1,0 +1,162 @@
+"""A source under its own policy. All that it must remember is in its state folder."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from fedcwan.client.deployment.disclosure import log_message
+from fedcwan.client.deployment.ledger import LEDGER_FILE, Ledger, Totals, open_ledger
+from fedcwan.client.deployment.policy import Policy
+from fedcwan.client.source import Source
+from fedcwan.common.deployment.kits import SiteKit
+from fedcwan.common.deployment.store import data_digest, digest_of
+from fedcwan.common.errors import InputError, StudyError
+from fedcwan.common.matching import check_site
+from fedcwan.common.messages import (
+    PROTOCOL_VERSION,
+    REPLY_TO,
+    Acknowledgement,
+    ErrorCode,
+    Failure,
+    Header,
+    Reply,
+    Request,
+    SummaryRequest,
+    Verdict,
+)
+from fedcwan.common.reading import ReadOptions, read_site
+from fedcwan.common.site_data import SiteData
+from fedcwan.common.study import Study
+from fedcwan.common.wire import BadMessageError, from_bytes, to_bytes
+
+
+class PolicyError(Exception):
+    """The server asked for more than the site allows."""
+
+
+@dataclass
+class Site:
+    kit: SiteKit
+    data: SiteData
+    policy: Policy
+    folder: Path
+    # Why the site sent an error code. These words stay here.
+    failure: str | None = None
+
+    @classmethod
+    def read(cls, kit: SiteKit, path: Path, options: ReadOptions, policy: Policy, folder: Path) -> Self:
+        shared = tuple(column.name for column in kit.study.shared_columns)
+        options = replace(options, drop=policy.vetoed, known_columns=shared)
+        data = read_site(path, options, name=kit.name, role="source")
+        check_site(data, kit.study)
+        return cls(kit, data, policy, folder)
+
+    @property
+    def study(self) -> Study:
+        return self.kit.study
+
+    @cached_property
+    def _basis(self) -> str:
+        study = self.study.model_dump_json()
+        return digest_of(PROTOCOL_VERSION, data_digest(self.data), study, self.policy.min_rows)
+
+    @property
+    def digest(self) -> str:
+        """What a data officer approves: the data, the study, its server and the policy."""
+        server = self.kit.authority, list(map(str, self.kit.addresses))
+        return digest_of(self._basis, self.kit.name, server, self.policy.model_dump_json())
+
+    def history(self) -> tuple[Totals, bool]:
+        """What has left in all runs, and whether it came from other data. This creates no file."""
+        if not (self.folder / LEDGER_FILE).exists():
+            return Totals(), False
+        with open_ledger(self.folder) as ledger:
+            return ledger.totals, ledger.needs_approval(self._basis)
+
+    def admit(self, approved: str | None = None, secret: int | None = None) -> None:
+        """Refuses to start on what the site has not approved. Only a simulation gives `secret`."""
+        if approved is not None and approved.strip().lower() != self.digest:
+            raise InputError(
+                "The data, the study or the policy differ from what was approved, so nothing was sent. Give "
+                "the same file and options as to `fedcwan check`, or run it again and have its page approved."
+            )
+        if self.study.rounds > self.policy.max_rounds:
+            raise InputError(
+                f"The study asks for {self.study.rounds} rounds, and this site's policy allows "
+                f"{self.policy.max_rounds}. Ask for a shorter study, or allow more with --max-rounds."
+            )
+        with open_ledger(self.folder) as ledger:
+            if approved is None and ledger.needs_approval(self._basis):
+                raise InputError(
+                    "The data, the study or --min-rows have changed since this site last sent statistics, "
+                    "and the difference between two runs can reveal a row. Nothing was sent. Go back to the "
+                    "earlier file, or run `fedcwan check` and approve the change with --approved DIGEST."
+                )
+            ledger.adopt(self._basis, secret)
+        self.policy.save(self.folder)
+
+    def source(self, secret: int) -> Source:
+        return Source(self.data, self.study, secret, self.policy.min_rows)
+
+    @cached_property
+    def _source(self) -> Source:
+        with open_ledger(self.folder) as ledger:
+            return self.source(ledger.secret)
+
+    def answer(self, header: Header, request: Request) -> Reply:
+        source = self._source
+        # One transaction, so that two clients cannot both take the last round that the policy allows.
+        with open_ledger(self.folder) as ledger:
+            if ledger.basis != self._basis:
+                raise StudyError(f"Another client has taken over {self.folder}, with other data.")
+            if isinstance(request, Verdict):
+                ledger.set_verdict(to_bytes(request, self.study))
+                return Acknowledgement()
+            ledger.set_verdict(None)
+            try:
+                return self._release(ledger, source, header.round, request)
+            except PolicyError as error:
+                self.failure = f"Refused the server's request: {error}"
+                return Failure(error=ErrorCode.POLICY)
+
+    def _release(self, ledger: Ledger, source: Source, round_number: int, request: Request) -> Reply:
+        if round_number > self.study.rounds or (round_number == 0) != isinstance(request, SummaryRequest):
+            raise PolicyError(f"it asked for more than the kit's one summary and {self.study.rounds} rounds.")
+        key = digest_of(to_bytes(request, self.study))
+        if stored := ledger.repeat(round_number, key):
+            return from_bytes(stored, self.study, REPLY_TO.values())
+        if round_number and ledger.totals.rounds >= self.policy.max_rounds:
+            raise PolicyError(
+                f"this site has used the {self.policy.max_rounds} rounds that its policy allows over all "
+                "runs. To take part in another run, allow more with --max-rounds."
+            )
+        source.first_layer = ledger.layer_after(round_number - 1)  # type: ignore[assignment]
+        reply = source.answer(round_number, request)
+        if isinstance(reply, Failure):
+            self.failure = f"No class has the {self.policy.min_rows} rows that the policy asks for."
+        else:
+            ledger.add(round_number, key, to_bytes(reply, self.study), source.first_layer)
+        return reply
+
+    def failed(self, error: Exception) -> None:
+        if isinstance(error, StudyError):
+            # A full disk can be mended, and the request stays due for a client that says nothing.
+            raise error
+        if isinstance(error, BadMessageError):
+            self.failure = f"Refused the server's request: {error}."
+        else:
+            self.failure = f"Working out the reply failed ({type(error).__name__}: {error})."
+
+    def record(self, header: Header, reply: Reply, size: int) -> None:
+        log_message(self.folder, self.study, header, reply, size)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """One whose receipt has not been shown yet."""
+        with open_ledger(self.folder) as ledger:
+            return from_bytes(stored, self.study, [Verdict]) if (stored := ledger.verdict) else None
+
+    def close(self) -> None:
+        with open_ledger(self.folder) as ledger:
+            ledger.set_verdict(None)

@@ -1,0 +1,1 @@
+"""The target site as a real server: kits, listener, attendance and checkpoints."""
