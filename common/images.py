@@ -15,7 +15,6 @@ from fedcwan.common.tables import replacing
 
 _UNLABELLED_FOLDERS = ("unlabelled", "unlabeled")
 _SYSTEM_FILES = ("thumbs.db", "desktop.ini", "__macosx")
-_IMAGES_AT_ONCE = 8
 
 
 class ImageFile(NamedTuple):
@@ -46,16 +45,17 @@ def find_images(folder: Path, unlabelled: str | None = None) -> list[ImageFile]:
 
 
 class Encoder:
-    """A pretrained model's last pooled layer."""
+    """A pretrained model's last layer, averaged over the image."""
 
     def __init__(self, name: str) -> None:
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
         try:
             import PIL  # noqa: F401
             import transformers
         except ImportError:
             raise InputError("Images need an extra. Install it: pip install 'fedcwan[images]'") from None
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
+        transformers.logging.set_verbosity(transformers.logging.ERROR)
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         try:
             # Neither a pickle nor the publisher's code is ever loaded.
             model = transformers.AutoModel.from_pretrained(
@@ -76,27 +76,17 @@ class Encoder:
         self, files: Iterable[ImageFile], report: Callable[[str], None]
     ) -> Iterator[tuple[ImageFile, Floats]]:
         """Skips and reports what cannot be read."""
-        batch: dict[ImageFile, Any] = {}
+        import torch
+
         for file in files:
             if (image := _open(file.path)) is None:
                 report(f"Skipped {file.id}: it is no image that can be read.")
                 continue
             pixels = self._processor(image, return_tensors="pt")["pixel_values"]
-            if batch and (len(batch) == _IMAGES_AT_ONCE or pixels.shape != next(iter(batch.values())).shape):
-                yield from self._flush(batch)
-            batch[file] = pixels
-        if batch:
-            yield from self._flush(batch)
-
-    def _flush(self, batch: dict[ImageFile, Any]) -> list[tuple[ImageFile, Floats]]:
-        import torch
-
-        with torch.inference_mode():
-            hidden = self._model(pixel_values=torch.cat(list(batch.values()))).last_hidden_state
-        pooled = hidden.mean(dim=(2, 3) if hidden.ndim == 4 else 1)
-        rows = list(zip(batch, pooled.numpy(), strict=True))
-        batch.clear()
-        return rows
+            with torch.inference_mode():
+                hidden = self._model(pixel_values=pixels).last_hidden_state[0]
+            # Channels by height by width, or else patches by channels.
+            yield file, hidden.mean(dim=(1, 2) if hidden.ndim == 3 else 0).numpy()
 
 
 def _open(path: Path) -> Any:

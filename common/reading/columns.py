@@ -67,7 +67,8 @@ def _notation(cells: Cells, day_first: bool | None) -> Notation | None:
     """How a column that holds words is read as numbers. None if it is categories."""
     counts, plain = cells.word_counts, cells.numbers[~np.isnan(cells.numbers)]
     filled = counts.sum() + len(plain)
-    if counts[numbers.look_like_dates(cells.words)].sum() > filled / 2:
+    # A lone date is constant, whichever way it is read.
+    if len(cells.words) > 1 and counts[numbers.look_like_dates(cells.words)].sum() > filled / 2:
         return Notation(form="date", day_first=numbers.date_order(cells.words, day_first))
     if len(cells.words) <= _FEW_CATEGORIES and np.isin(plain, (0, 1)).all() and _is_yes_no(cells, filled):
         return _YES_NO

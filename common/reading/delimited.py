@@ -21,6 +21,7 @@ from fedcwan.common.reading.options import ReadOptions
 from fedcwan.common.reading.raw import HEAD_ROWS, Batch, RawTable, data_rows, find_header, split_head
 
 _SEPARATORS = ",;\t|"
+_REMARK = re.compile(r"#.*|[^;\t|]*\w \w[^;\t|]*")
 _HEAD_CHARACTERS = 1 << 23
 
 
@@ -92,7 +93,7 @@ def _batches(
     def judge(row: pyarrow.csv.InvalidRow) -> str:
         if not row.text.strip(f" \t\x1a\xa0`{separator}"):
             return "skip"
-        if row.actual_columns == 1 and width > 2 and re.search(r"^#|\w \w", row.text) and len(notes) < 20:
+        if row.actual_columns == 1 and width > 2 and _REMARK.fullmatch(row.text) and len(notes) < 20:
             notes.append(f"Passed over a line that is no row: {listed([row.text])}.")
             return "skip"
         misfits.append(row)

@@ -21,7 +21,7 @@ Batch = list[pa.Array]
 HEAD_ROWS = 60
 _CELLS_FOR_DECIMAL_MARK = 50_000
 _NUMBER = re.compile(r"\s*[+-]?[\d.,]*\d([eE][+-]?\d+)?\s*")
-_TOTAL = re.compile(r"((grand|sub) ?)?totals?:?|sum:?|average:?|mean:?", re.IGNORECASE)
+_TOTAL = re.compile(r"((grand )?totals?|sum):?", re.IGNORECASE)
 
 
 @dataclass
@@ -85,14 +85,20 @@ def split_head(rows: Sequence[Sequence[str]], known: Sequence[str]) -> tuple[lis
         )
     above = sum(map(bool, map(_filled, rows[:header])))
     notes = [f"Passed over {above} line(s) above the header."] if above else []
-    if _is_units(rows[header + 1 : header + 12]):
+    if _is_units(rows[header + 1 :]):
         return names, header + 2, [*notes, "Passed over a line of units below the header."]
     return names, header + 1, notes
 
 
 def _is_units(rows: Sequence[Sequence[str]]) -> bool:
-    """Whether the first row has no number, and words above columns of numbers."""
-    if len(rows) < 2 or any(_NUMBER.fullmatch(cell) for cell in rows[0]):
+    """Whether the first row is like no other: it has no number, and words above columns of numbers."""
+    if len(rows) < 2 or any(re.match(r"\W*\d", cell) for cell in rows[0]):
+        return False
+    if any(
+        name_key(a) not in GAP_WORDS and a == b
+        for row in rows[1:]
+        for a, b in zip(rows[0], row, strict=False)
+    ):
         return False
     words = [
         cell.strip()
@@ -139,11 +145,11 @@ def data_rows(batches: Iterable[Batch], names: Sequence[str], notes: list[str]) 
 def _footer(batch: Batch) -> str | None:
     """The first cell of the last row, if that row is a total or a remark."""
     first, *others = (cells[-1].as_py().strip() for cells in batch)
-    above = batch[0][-200:-1]
-    if first in above.to_pylist():
-        return None
-    is_total = _TOTAL.fullmatch(first) and all(_NUMBER.fullmatch(cell) for cell in others if cell)
-    is_remark = (
-        len(others) > 1 and not any(others) and " " in first and not numbers.matches(above, r"\S \S").any()
-    )
-    return first if is_total or is_remark else None
+    if _TOTAL.fullmatch(first):
+        columns = (numbers.parse_numbers(cells, ".") for cells in batch)
+        # At least the sum, because earlier batches count too.
+        is_footer = any(len(c) > 2 and c[-1] >= 0.999 * np.nansum(c[:-1]) > 0 for c in columns)
+    else:
+        is_alone = len(others) > 1 and not any(others)
+        is_footer = is_alone and " " in first and not numbers.matches(batch[0][-200:-1], r"\S \S").any()
+    return first if is_footer else None

@@ -158,9 +158,10 @@ class _Originals:
 
     def _unitless(self, values: Floats) -> Floats:
         low, high = np.fmin.reduce(values), np.fmax.reduce(values)
-        if len(values) < self._LEAST_ROWS:
-            return np.fmax(values, low - 1)
-        return np.fmax((values - low) / (high - low), -1)
+        is_short = len(values) < self._LEAST_ROWS
+        # A gap takes a value below all others.
+        scaled: Floats = np.fmax(values, low - 1) if is_short else np.fmax((values - low) / (high - low), -1)
+        return scaled
 
     def find_or_add(self, coded: Coded, place: int) -> int | None:
         scaled = self._unitless(coded.values)

@@ -68,6 +68,7 @@ def test_categories_stay_apart(save, categories):
         ("x", [""], "empty"),
         ("x", ["7", "7.0", ""], "the same in every row"),
         ("x", ["North", "north "], "the same in every row"),
+        ("x", ["01/02/2024"], "the same in every row"),
         ("x", TABLE.age, "a copy of 'age'"),
         ("x", TABLE.age * 12, "a copy of 'age'"),
         ("x", TABLE.pain, "a copy of 'pain'"),

@@ -54,7 +54,7 @@ SAME = {
     "units": f"{HEADER}\n,years,mmHg,$,,,,\n{BODY}",
     "one unit": f"{HEADER}\n,,,$,,,,\n{BODY}",
     "header again": CLEAN.replace(BODY.splitlines()[20], f"{HEADER}\n{BODY.splitlines()[20]}"),
-    "totals": CLEAN + "Total,1800,,1234.5,,,,\n",
+    "totals": CLEAN + f"Total,{TABLE.age.sum()},,,,,,\n",
     "row count": CLEAN + "\n(40 rows affected)\n",
     "separator after each line": CLEAN.replace("\n", ",\n"),
     "separator after each row": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
@@ -163,6 +163,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(save, content, remed
         (f"{HEADER}\n\n,,,,,,,\n", ".csv", "no rows"),
         (BODY, ".csv", "no header"),
         (CLEAN + "1,2,3\n", ".csv", "row 42 has 3 cells"),
+        (CLEAN + "1;2;3;4;at rest;5;6;7\n", ".csv", "row 42 has 1 cells"),
         (CLEAN.replace('"', ""), ".csv", "9 cells where the header has 8"),
         (text(pain="mild").replace(",disease", ',"disease', 1), ".csv", "Close the quote"),
         (CLEAN, ".xlsx", "no workbook"),
@@ -178,6 +179,18 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(save, content, remed
 def test_a_broken_file_is_refused_with_its_cause(save, content, suffix, message):
     with pytest.raises(InputError, match=f"north .*{message}"):
         read(save(content, suffix))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["low,more,many", "low,2,4", "high,3,2"],
+        ["partial,3,4", "partial,5,1", "total,6,2"],
+        ["a,70 kg,170 cm", "b,80,180", "c,60,165"],
+    ],
+)
+def test_a_row_is_not_taken_for_units_or_totals(save, rows):
+    assert len(read(save("\n".join(["x,y,z", *rows])), ReadOptions()).labels) == 3
 
 
 def test_a_cell_may_hold_lines_of_prose(save):
