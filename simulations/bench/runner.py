@@ -23,15 +23,9 @@ GPU_JOBS = 4
 
 
 def choose_hardware(jobs: int | None, device: str) -> tuple[int, str]:
-    if device != "cpu":
-        import torch
+    from fedcwan.common.devices import choose_device
 
-        present = ["cpu", *["cuda"] * torch.cuda.is_available()]
-        present += [f"cuda:{number}" for number in range(torch.cuda.device_count())]
-        if device == "auto":
-            device = present[:2][-1]
-        if device not in present:
-            raise InputError(f"There is no device {device!r} here. Choose from auto, {', '.join(present)}.")
+    device = choose_device(device, gpu_is_faster=True)
     return jobs or (cpu_count() if device == "cpu" else min(cpu_count(), GPU_JOBS)), device
 
 

@@ -39,6 +39,10 @@ class Task:
     # Gives a problem's rows as the suite prepares them for pooled methods.
     pool: Callable[[Problem], Domains]
 
+    @property
+    def seeds(self) -> range:
+        return range(len(self.splits))
+
 
 def load_tasks(bench: Bench, suite: Suite | str) -> list[Task]:
     """The tasks and trials that the user asked for."""

@@ -121,7 +121,7 @@ class Network:
             return WideDense.drawn(inputs, outputs, generator, device)
 
         # A column that is 0 in every row has no effect on training, and its weights only decay.
-        self.columns = [domain.rows.any(axis=0) for domain in data.all]
+        self.columns = [np.asarray(domain.rows.any(axis=0)) for domain in data.all]
         for used in self.columns:
             used[0] |= not used.any()
         self.domains = [

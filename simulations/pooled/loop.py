@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -51,7 +52,7 @@ def repeat(
 def adam(layers: Iterable[Dense], rate: float, penalty: float = 0.0) -> torch.optim.Adam:
     """Adds the gradient of penalty / 2 * ||weight||² within the fused update, which saves time."""
     weights, biases = zip(*layers, strict=True)
-    groups = [{"params": weights, "weight_decay": penalty}, {"params": biases}]
+    groups: list[dict[str, Any]] = [{"params": weights, "weight_decay": penalty}, {"params": biases}]
     return torch.optim.Adam(groups, lr=rate, fused=True, capturable=weights[0].is_cuda)
 
 

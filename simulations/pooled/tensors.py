@@ -11,6 +11,8 @@ from fedcwan.common.arrays import Ints, one_hot
 from fedcwan.common.networks import Dense
 from fedcwan.simulations.pooled.domains import Domain
 
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()  # type: ignore[no-untyped-call]
+
 
 class Rows(NamedTuple):
     values: Tensor
@@ -19,15 +21,15 @@ class Rows(NamedTuple):
 
     @classmethod
     def of(cls, domain: Domain, n_classes: int, device: str) -> Self:
-        known = one_hot(domain.labels, n_classes)
-        return cls(torch.tensor(domain.rows, device=device), torch.tensor(known, device=device))
+        values = torch.tensor(domain.rows, device=device)
+        return cls(values, values.new_tensor(one_hot(domain.labels, n_classes)))
 
 
 class WideDense(Dense):
     """Multiplies with oneDNN, which on AMD processors is twice as fast as PyTorch's usual library."""
 
     def __call__(self, rows: Tensor) -> Tensor:
-        if rows.is_cpu and torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+        if _HAS_ONEDNN and rows.is_cpu and rows.dtype == torch.float32:
             return functional.linear(rows.to_mkldnn(), self.weight.T, self.bias).to_dense()
         return super().__call__(rows)
 
