@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from fedcwan.common.arrays import Flags, Floats, Ints
 from fedcwan.common.reading import numbers
-from fedcwan.common.reading.names import GAP_WORDS, TRUTH, name_key, number_text, renamed, tidy
+from fedcwan.common.reading.names import ANY_GAP, GAP_WORDS, TRUTH, name_key, number_text, renamed, tidy
 from fedcwan.common.site_data import Notation
 
 # Beyond this a number is as good as infinite: its square would overflow.
@@ -109,7 +109,7 @@ class Cells:
             values = values.copy()
             values[self.word_rows] = meanings[self.word_indices]
             strays = self.words.filter(np.isnan(meanings))[:20].to_pylist()
-            unread += [word for word in strays if name_key(word) not in GAP_WORDS | {"-"}]
+            unread += [word for word in strays if name_key(word) not in ANY_GAP]
         if (infinite := np.abs(values) > _LARGEST).any():
             unread.append(number_text(values[infinite][0]))
             values = np.where(infinite, np.nan, values)
@@ -139,7 +139,7 @@ class Cells:
         places = {name_key(category): place for place, category in enumerate(categories)}
         keys = [name_key(text) for text in texts]
         codes = np.array([places.get(key, np.nan) for key in keys], float)
-        known = places.keys() | GAP_WORDS | {"-"}
+        known = places.keys() | ANY_GAP
         return codes[indices], [tidy(text) for text, key in zip(texts, keys, strict=True) if key not in known]
 
 

@@ -37,17 +37,17 @@ def open_delimited(path: Path, options: ReadOptions, *, whole: bool) -> RawTable
         raise _other_encoding(options.encoding) from None
     if head[:1000].count("\0") > len(head[:1000]) / 4:
         raise _other_encoding(options.encoding)
-    lines = list(islice(io.StringIO(head, newline=""), 4 * HEAD_ROWS))
-    # From the file's size, so that the refusal comes at once. Later rows may be longer, hence the half.
-    rows_at_least = int(head.count("\n") * path.stat().st_size / max(1, len(head.encode(encoding))) / 2)
-    marks = max(lines[-2:][0].count(mark) for mark in _SEPARATORS) if lines else 0
-    check_size(rows_at_least if whole else 0, marks, table=True)
-    separator = options.separator or _sniff(lines[:HEAD_ROWS], options.header_names)
+    lines = list(islice(io.StringIO(head, newline=""), HEAD_ROWS))
+    # Judged by the file's size, so that a refusal comes at once. Later rows may be longer, hence the half.
+    rows_at_least = head.count("\n") * path.stat().st_size // max(1, 2 * len(head.encode(encoding)))
+    columns_at_least = max("".join(lines).count(mark) for mark in _SEPARATORS) // max(1, len(lines))
+    check_size(rows_at_least if whole else 0, columns_at_least, table=True)
+    separator = options.separator or _sniff(lines, options.header_names)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
     rows, line_ends = [], []
     # The head may end inside a quoted cell, which then seems endless.
     with suppress(csv.Error):
-        for row in islice(reader, HEAD_ROWS):
+        for row in reader:
             rows.append(row)
             line_ends.append(reader.line_num)
     names, first_row, notes = split_head(rows, options.header_names)
@@ -57,11 +57,8 @@ def open_delimited(path: Path, options: ReadOptions, *, whole: bool) -> RawTable
     width = widths.most_common(1)[0][0] if widths else len(names)
     if not any(names[width:]) and not any(any(row[len(names) :]) for row in rows[first_row:]):
         names = (names + [""] * width)[: max(width, 1)]
-    elif width == len(names) + 1 and all(row[0].isdecimal() for row in rows[first_row:] if row):
-        # R writes row numbers with no name above them.
-        names = ["", *names]
     skipped = line_ends[first_row - 1]
-    has_rows = len(head) == _HEAD_CHARACTERS or "".join(lines[skipped:]).strip() or len(lines) > HEAD_ROWS
+    has_rows = head[sum(map(len, lines[:skipped])) :].strip()
     batches = _batches(path, encoding, separator, len(names), skipped, notes) if has_rows else iter(())
     # Where semicolons part the cells, 1.234 often means 1234.
     return RawTable(names, data_rows(batches, names, notes), None if separator == ";" else ".", notes)

@@ -18,6 +18,7 @@ GAP_WORDS = frozenset(
     {"", "na", "n/a", "nan", "nat", "<na>", "null", "(null)", "\\n", "?", ".", "--", "#n/a", "#value!"}
     | {"#div/0!", "#ref!", "#name?", "#num!", "#null!"}
 )
+ANY_GAP = GAP_WORDS | {"-"}
 TRUTH = dict.fromkeys(("yes", "y", "true", "t", "1"), 1) | dict.fromkeys(("no", "n", "false", "f", "0"), 0)
 
 
@@ -46,7 +47,7 @@ def number_text(number: float) -> str:
 
 def gap_keys(keys: Iterable[str]) -> frozenset[str]:
     """The keys that mean "not recorded" among these. A dash does, unless it stands beside a plus."""
-    return GAP_WORDS if "+" in keys else GAP_WORDS | {"-"}
+    return GAP_WORDS if "+" in keys else ANY_GAP
 
 
 def renamed(names: Iterable[str], new_names: Mapping[str, str]) -> list[str]:

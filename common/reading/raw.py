@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from fedcwan.common.arrays import Ints
 from fedcwan.common.errors import InputError
 from fedcwan.common.reading import numbers
-from fedcwan.common.reading.names import GAP_WORDS, listed, name_key, tidy
+from fedcwan.common.reading.names import ANY_GAP, listed, name_key, tidy
 
 # One array for each column.
 Batch = list[pa.Array]
@@ -94,21 +94,14 @@ def _is_units(rows: Sequence[Sequence[str]]) -> bool:
     """Whether the first row is like no other: it has no number, and words above columns of numbers."""
     if len(rows) < 2 or any(re.match(r"\W*\d", cell) for cell in rows[0]):
         return False
-    if any(
-        name_key(a) not in GAP_WORDS and a == b
-        for row in rows[1:]
-        for a, b in zip(rows[0], row, strict=False)
-    ):
+    filled = {place: cell for place, cell in enumerate(rows[0]) if name_key(cell) not in ANY_GAP}
+    below = {place: [row[place] for row in rows[1:] if place < len(row)] for place in filled}
+    if any(cell in below[place] for place, cell in filled.items()):
         return False
-    words = [
-        cell.strip()
-        for column, cell in enumerate(rows[0])
-        if name_key(cell) not in GAP_WORDS | {"-"}
-        and any(column < len(row) and _NUMBER.fullmatch(row[column]) for row in rows[1:])
-    ]
+    words = [cell.strip() for place, cell in filled.items() if any(map(_NUMBER.fullmatch, below[place]))]
     if len(words) == 1:
         # One stray word in an ordinary row is no unit.
-        return words[0][0] in "([" or (_filled(rows[0]) == 1 and len(rows[-1]) > 2)
+        return words[0][0] in "([" or (len(filled) == 1 and len(rows[-1]) > 2)
     return bool(words)
 
 

@@ -52,7 +52,7 @@ SAME = {
     "separator line": "sep=;\n" + text(";"),
     "group names": "Who,,Measures,,,,,\n" + CLEAN,
     "units": f"{HEADER}\n,years,mmHg,$,,,,\n{BODY}",
-    "one unit": f"{HEADER}\n,,,$,,,,\n{BODY}",
+    "one unit": f"{HEADER}\n,-,-,$,,,,\n{BODY}",
     "header again": CLEAN.replace(BODY.splitlines()[20], f"{HEADER}\n{BODY.splitlines()[20]}"),
     "totals": CLEAN + f"Total,{TABLE.age.sum()},,,,,,\n",
     "row count": CLEAN + "\n(40 rows affected)\n",
@@ -78,7 +78,6 @@ SAME = {
     "serial dates": text(seen=(pd.to_datetime(TABLE.seen) - pd.Timestamp("1899-12-30")).dt.days),
     "columns reversed": TABLE.iloc[:, ::-1].to_csv(index=False),
     "pandas index": TABLE.to_csv(),
-    "R row numbers": TABLE.to_csv(index_label=False),
     "NA for no label": TABLE.to_csv(index=False, na_rep="NA"),
 }
 
@@ -162,6 +161,7 @@ def test_an_ambiguous_file_names_the_option_that_settles_it(save, content, remed
         (HEADER, ".csv", "no rows"),
         (f"{HEADER}\n\n,,,,,,,\n", ".csv", "no rows"),
         (BODY, ".csv", "no header"),
+        ("id,x,label\n1,2,5,a\n2,3,5,b\n", ".csv", "4 cells where the header has 3"),
         (CLEAN + "1,2,3\n", ".csv", "row 42 has 3 cells"),
         (CLEAN + "1;2;3;4;at rest;5;6;7\n", ".csv", "row 42 has 1 cells"),
         (CLEAN.replace('"', ""), ".csv", "9 cells where the header has 8"),
