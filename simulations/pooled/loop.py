@@ -1,7 +1,10 @@
 """Runs a training step many times, as fast as the device allows."""
 
-from collections.abc import Callable, Iterable
+import warnings
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import torch
@@ -28,25 +31,42 @@ def repeat(
         step(number)
         number.add_(1)
 
-    if number.is_cuda:
-        graph, stream = torch.cuda.CUDAGraph(), torch.cuda.Stream(number.device)  # type: ignore[no-untyped-call]
-        stream.wait_stream(torch.cuda.current_stream(number.device))
-        with torch.cuda.stream(stream):
-            for done in range(steps):
-                if done == WARM_UP:
-                    with torch.cuda.graph(graph, stream=stream):
-                        advance()
-                (advance if done < WARM_UP else graph.replay)()
-                progress(stage, done + 1, steps)
-        stream.synchronize()
-        return
+    run = _on_gpu(advance, number.device) if number.is_cuda else _on_cpu(advance)
+    with run as take_step:
+        for done in range(steps):
+            take_step(done)
+            progress(stage, done + 1, steps)
 
+
+@contextmanager
+def _on_cpu(advance: Callable[[], None]) -> Iterator[Callable[[int], None]]:
     # Decaying weights become denormal numbers, on which a CPU is slow. Flushing them to zero is a setting
     # of one thread and of the workers that it starts, so a thread of our own leaves the caller's untouched.
     with ThreadPoolExecutor(1, initializer=torch.set_flush_denormal, initargs=(True,)) as trainer:
-        for done in range(steps):
-            trainer.submit(advance).result()
-            progress(stage, done + 1, steps)
+        yield lambda _: trainer.submit(advance).result()
+
+
+@contextmanager
+def _on_gpu(advance: Callable[[], None], device: torch.device) -> Iterator[Callable[[int], None]]:
+    stream, graph = _recording_stream(device), torch.cuda.CUDAGraph()
+
+    def take_step(done: int) -> None:
+        if done == WARM_UP:
+            with torch.cuda.graph(graph, stream=stream):
+                advance()
+        (advance if done < WARM_UP else graph.replay)()
+
+    stream.wait_stream(torch.cuda.current_stream(device))
+    with torch.cuda.stream(stream), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "This instance was constructed with capturable")
+        yield take_step
+    stream.synchronize()
+
+
+@cache
+def _recording_stream(device: torch.device) -> torch.cuda.Stream:
+    """Each new stream would keep a workspace of its own."""
+    return torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
 
 def adam(layers: Iterable[Dense], rate: float, penalty: float = 0.0) -> torch.optim.Adam:
