@@ -79,6 +79,10 @@ def _run(bench: Bench, entries: Sequence[Entry], tasks: Sequence[Task]) -> dict[
 
 
 def _choices(entry: Entry, task: Task, data: Domains) -> dict[str, Domains]:
+    if entry.needs_labels and not data.target.labelled.any():
+        raise InputError(
+            f"{entry.name} needs target labels, and the task {task.name} gives none. Leave it out."
+        )
     if not entry.single_best:
         return {"": data}
     if not data.sources:

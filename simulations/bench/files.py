@@ -1,5 +1,7 @@
 """Reads the files that a suite names."""
 
+import zlib
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,6 +19,16 @@ def read_file(path: Path, options: ReadOptions) -> SiteData:
     if path.name.startswith("Index_") and not path.suffix:
         return _read_reuters(path)
     return read_site(path, options, name=path.stem, role="source")
+
+
+def holds_trials(path: Path) -> bool:
+    """Whether it is a target .mat of CWAN's authors, which brings its own splits."""
+    from scipy.io import matlab, whosmat
+
+    # Reading the file will say what is wrong with it.
+    with suppress(matlab.MatReadError, NotImplementedError, ValueError, TypeError, OSError, zlib.error):
+        return path.suffix.lower() == ".mat" and any(name == "training_labels" for name, *_ in whosmat(path))
+    return False
 
 
 def _read_reuters(path: Path) -> SiteData:

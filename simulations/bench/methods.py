@@ -47,6 +47,7 @@ METHODS = {
     "ssan": Listed("baselines.ssan:Ssan"),
 }
 _SINGLE_SOURCE = ("cdls", "tnt", "dda-l", "dda-n", "stn", "ssan")
+_WITHOUT_LABELS = ("federated", "wamda", "wamda-domainnet", "source-average")
 _COMBINING = ("dda-n", "stn", "ssan")
 NAMES = (
     *(name for name in METHODS if name not in _SINGLE_SOURCE),
@@ -61,6 +62,7 @@ class Entry(NamedTuple):
     # Run with each source alone, and report the source with the best mean test accuracy.
     single_best: bool = False
     reconstructed: bool = False
+    needs_labels: bool = False
 
 
 def find_method(name: str) -> Entry:
@@ -82,7 +84,7 @@ def _listed(name: str) -> Entry:
     place, settings, reconstructed = METHODS[name]
     module, kind = place.split(":")
     method = getattr(import_module(f"fedcwan.simulations.{module}"), kind)(**settings)
-    return Entry(name, method, reconstructed=reconstructed)
+    return Entry(name, method, reconstructed=reconstructed, needs_labels=name not in _WITHOUT_LABELS)
 
 
 def _own_method(name: str) -> Method:

@@ -13,7 +13,7 @@ from fedcwan.common.errors import InputError
 from fedcwan.common.matching import class_indices, propose_study
 from fedcwan.common.reading import ReadOptions, mat_trials
 from fedcwan.common.site_data import SiteData
-from fedcwan.simulations.bench.files import noisy_copy, principal_components, read_file
+from fedcwan.simulations.bench.files import holds_trials, noisy_copy, principal_components, read_file
 from fedcwan.simulations.bench.runner import Bench
 from fedcwan.simulations.bench.suite import DataFile, Suite, TaskDeclaration, find_suite
 from fedcwan.simulations.pooled.domains import Domains
@@ -91,7 +91,7 @@ class _Loader:
     def splits(self, task: TaskDeclaration) -> tuple[Split, ...]:
         taken: tuple[int, ...] = ()
         path = self._bench.data / task.target.file
-        if path.suffix.lower() == ".mat" and path.name.startswith("Target_"):
+        if holds_trials(path):
             targets = [
                 (replace(site, kind=self._suite.kind), full) for site, full in mat_trials(path, path.stem)
             ]
