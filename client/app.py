@@ -1,10 +1,11 @@
 """The one ClientApp: it checks a request, lets the site answer, and sends errors only as codes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
+from flwr.clientapp.typing import Mod
 
 from fedcwan.common.messages import REPLY_TO, ErrorCode, Failure, Header, Reply, Request
 from fedcwan.common.study import Study
@@ -27,9 +28,10 @@ AnyResponder = TypeVar("AnyResponder", bound=Responder)
 def make_client_app(
     responder_for: Callable[[Context], AnyResponder],
     record: Callable[[AnyResponder, Header, Reply, int], None] | None = None,
+    mods: Sequence[Mod] = (),
 ) -> ClientApp:
     """`record` is shown each reply and its size. If it fails, the reply does not leave."""
-    app = ClientApp()
+    app = ClientApp(mods=list(mods))
 
     @app.train()
     def respond(message: Message, context: Context) -> Message:

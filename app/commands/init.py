@@ -47,4 +47,5 @@ def init(
     say(*data.notes, "", *describe_kits(kit.study), "")
     say(f"Keep {study / SERVER_KIT}. Send each site its own kit, by a private channel:")
     say(*(f"  {study / name}.kit" for name in kit.sites))
+    say(f"Each site's `fedcwan check` must show the fingerprint {kit.fingerprint}.")
     say(f"Give {study / IT_NOTE} to every IT department. It holds no secret.")

@@ -22,6 +22,7 @@ def page(site: Site, summary: Reply, file: Path, *, brief: bool) -> Iterator[str
     study, policy = site.study, site.policy
     yield f"What {site.kit.name} would send to study {study.id}"
     yield f"at {', '.join(map(str, site.kit.addresses))}. This check sends no statistic."
+    yield f"The kit's fingerprint, which the study's owner can confirm: {site.kit.fingerprint}"
     yield from _section(f"How {file} was read", site.data.notes)
     yield from _section("How it matches the study", describe_match(site.data, study))
     yield from _section("This site's policy", _policy(site))

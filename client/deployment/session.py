@@ -1,7 +1,7 @@
 """A client's whole life: it answers whatever is due, through outages, until the verdict comes."""
 
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from fedcwan.client.app import make_client_app
 from fedcwan.client.deployment.connection import Connection, UnreachableError
@@ -24,9 +24,7 @@ def take_part(site: Site, wait: float, say: Callable[[str], None]) -> None:
     """Gives up once the server has been out of reach for `wait` seconds on end."""
     with Connection(site.kit) as connection:
         verdict = _serve(site, connection, wait, say)
-    for line in _receipt(site, verdict):
-        say(line)
-    site.close()
+    show_receipt(site, verdict, say)
 
 
 def _serve(site: Site, connection: Connection, wait: float, say: Callable[[str], None]) -> Verdict:
@@ -71,12 +69,13 @@ def _serve(site: Site, connection: Connection, wait: float, say: Callable[[str],
             return verdict
 
 
-def _receipt(site: Site, verdict: Verdict) -> Iterator[str]:
+def show_receipt(site: Site, verdict: Verdict, say: Callable[[str], None]) -> None:
     totals, _ = site.history()
-    yield f"The study is over. Receipt for {site.kit.name}:"
-    yield (
+    say(
+        f"The study is over. Receipt for {site.kit.name}:\n"
         f"  Sent, in all runs so far: summaries {totals.summaries}, rounds of class means {totals.rounds} "
-        f"(the policy allows {site.policy.max_rounds}), {totals.bytes:,} bytes. No row."
+        f"(the policy allows {site.policy.max_rounds}), {totals.bytes:,} bytes. No row.\n"
+        f"  Every value that left is in {site.folder / LOG_FILE}.\n"
+        f"  Weight given to this site: {verdict.weight:.2f}. {verdict.reason.sentence}"
     )
-    yield f"  Every value that left is in {site.folder / LOG_FILE}."
-    yield f"  Weight given to this site: {verdict.weight:.2f}. {verdict.reason.sentence}"
+    site.close()

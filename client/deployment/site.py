@@ -64,8 +64,7 @@ class Site:
     @property
     def digest(self) -> str:
         """What a data officer approves: the data, the study, its server and the policy."""
-        server = self.kit.authority, list(map(str, self.kit.addresses))
-        return digest_of(self._basis, self.kit.name, server, self.policy.model_dump_json())
+        return digest_of(self._basis, self.kit.name, self.kit.fingerprint, self.policy.model_dump_json())
 
     def history(self) -> tuple[Totals, bool]:
         """What has left in all runs, and whether it came from other data. This creates no file."""

@@ -13,6 +13,7 @@ from cryptography.hazmat.primitives.asymmetric.ec import EllipticCurvePrivateKey
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
+from fedcwan.common.deployment.store import digest_of
 from fedcwan.common.errors import InputError
 from fedcwan.common.study import Study
 
@@ -106,6 +107,12 @@ class Kit(BaseModel):
             return cls.model_validate_json(text)
         except ValidationError:
             raise InputError(f"{path} is not a kit, or was changed. Get a fresh copy of it.") from None
+
+    @property
+    def fingerprint(self) -> str:
+        """The same in all of a study's kits. Read out by phone, it shows that a kit was not swapped."""
+        digest = digest_of(self.study.model_dump_json(), self.authority, list(map(str, self.addresses)))
+        return "-".join(digest[start : start + 4] for start in range(0, 24, 4))
 
     def save(self, path: Path) -> None:
         write_private(path, self.model_dump_json(indent=1) + "\n")

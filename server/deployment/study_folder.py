@@ -90,6 +90,7 @@ def _it_note(server: ServerKit) -> str:
     ports = ", ".join(sorted({str(address.port) for address in server.addresses}))
     return f"""\
 Note for the IT department: fedcwan study {server.study.id}
+The kits' fingerprint: {server.fingerprint}
 
 The server is at {addresses}. It speaks HTTPS (TLS 1.3), on TCP port {ports}.
 

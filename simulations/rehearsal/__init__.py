@@ -1,0 +1,1 @@
+"""Real processes, sockets and proxies on this machine, for the deployment benchmark and its tests."""

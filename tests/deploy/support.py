@@ -1,0 +1,108 @@
+"""Small tables, and ways to run a party inside the test's own process."""
+
+import threading
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from fedcwan.cli import app
+from fedcwan.client.deployment.session import take_part
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.messages import Header, TrainRequest
+from fedcwan.server.deployment.fleet_grid import FleetGrid
+from fedcwan.server.deployment.listener import listening, open_sockets
+from fedcwan.simulations.rehearsal.processes import PATIENCE_SECONDS
+
+CLASSES = ("cat", "dog", "fox")
+
+
+def table(seed, rows=60, labelled=None):
+    rng = np.random.default_rng(seed)
+    labels = np.arange(rows) % len(CLASSES)
+    frame = pd.DataFrame(
+        {
+            "weight": (labels * 2 + rng.normal(size=rows)).round(3),
+            "height": (rng.normal(size=rows) - labels).round(3),
+            "coat": np.where(np.arange(rows) % 2, "short", "long"),
+            f"own{seed}": ((labels == 1) * 3 + rng.normal(size=rows)).round(3),
+            "label": np.array(CLASSES, dtype=object)[labels],
+        }
+    )
+    frame.loc[rows if labelled is None else labelled :, "label"] = None
+    return frame
+
+
+def edit(path, change):
+    change(pd.read_csv(path)).to_csv(path, index=False)
+
+
+def fedcwan(*arguments):
+    app([str(argument) for argument in arguments], prog_name="fedcwan", standalone_mode=False)
+
+
+def background(function, *arguments):
+    """On a thread that cannot keep a failed test run alive."""
+    future = Future()
+
+    def run():
+        try:
+            future.set_result(function(*arguments))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return future
+
+
+def join(site, wait=PATIENCE_SECONDS):
+    return background(take_part, site, wait, lambda line: None)
+
+
+def serve(study, *options):
+    return fedcwan(
+        "server", study.folder / "server.kit", "--data", study.target, "--out", study.run, *options
+    )
+
+
+def intercept(site, change):
+    """`change(header, reply)` gives what the site sends instead."""
+    answer = site.answer
+    site.answer = lambda header, request: change(header, answer(header, request))
+    return site
+
+
+@contextmanager
+def listener(kit, addresses=None):
+    """A server that asks nothing by itself. Yields its Grid."""
+    grid = FleetGrid(lambda: kit.sites, print)
+    with listening(open_sockets(addresses or kit.addresses), lambda: kit, grid, print):
+        yield grid
+
+
+def train_request(study, seed):
+    rng = np.random.default_rng(seed)
+    lengths = {
+        "hidden": DEFAULTS.hidden_width,
+        "embedding": DEFAULTS.embedding_width,
+        "discriminator": DEFAULTS.discriminator_width,
+        "domain": 2,
+        "study class": len(study.classes),
+    }
+    arrays = {
+        name: rng.normal(0, 0.1, [lengths[axis] for axis in spec.axes]).astype(spec.dtype)
+        for name, spec in TrainRequest.specs().items()
+    }
+    return TrainRequest(steps=2, **arrays)
+
+
+def ask(site, round_number, request):
+    return site.answer(Header(study=site.study.id, round=round_number, nonce="1" * 32), request)
+
+
+def with_policy(site, **changes):
+    site = replace(site, policy=site.policy.model_copy(update=changes))
+    site.admit()
+    return site
