@@ -1,5 +1,6 @@
 """Turns a folder of images into features, by a pretrained model."""
 
+import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -54,7 +55,7 @@ class Encoder:
             import transformers
         except ImportError:
             raise InputError("Images need an extra. Install it: pip install 'fedcwan[images]'") from None
-        transformers.logging.set_verbosity(transformers.logging.ERROR)
+        transformers.logging.set_verbosity(logging.ERROR)
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         try:
             # Neither a pickle nor the publisher's code is ever loaded.
