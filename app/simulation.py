@@ -1,20 +1,15 @@
 """From files to a RUN folder, as `simulate` and `demo` do it."""
 
-import hashlib
-import shlex
-import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedcwan.commands.table_options import TARGET
-from fedcwan.common.errors import InputError
 from fedcwan.common.matching import describe_match, propose_study
 from fedcwan.common.matching.proposal import check_source_count
 from fedcwan.common.reading import ReadOptions, read_site, read_truth
 from fedcwan.console import progress_bars, say, show_audit
-from fedcwan.server.outcome import Outcome
-from fedcwan.server.run_folder import FILES, claim, write_run
+from fedcwan.server.run_folder import FILES, claim, with_inputs, write_run
 from fedcwan.simulations.methods import run_method
 from fedcwan.simulations.problem import Problem
 from fedcwan.simulations.truth import scored_rows, with_truth
@@ -35,11 +30,8 @@ class Simulation:
     device: str = "auto"
 
     def run(self, out: Path, overwrite: bool) -> None:
-        claim(out, overwrite)
-        outputs = {(out / name).resolve() for name in FILES}
-        for file in (self.target, *self.sources.values(), self.truth):
-            if file is not None and file.resolve() in outputs:
-                raise InputError(f"{file} is an input, and would be lost. Give --out another name.")
+        files = {TARGET: self.target, **self.sources}
+        claim(out, overwrite, filter(None, [*files.values(), self.truth]))
         problem = self._read()
         target = problem.target
         truth = self.truth and read_truth(self.truth, target, self.options[TARGET])
@@ -56,7 +48,7 @@ class Simulation:
                 )
             if truth:
                 outcome = with_truth(outcome, target, truth, progress, self.device)
-        outcome = self._with_inputs(outcome)
+        outcome = with_inputs(outcome, files)
         write_run(out, target, outcome)
         show_audit(outcome.audit)
         say("", f"Wrote {', '.join(name for name in FILES if (out / name).exists())} to {out}.")
@@ -75,12 +67,3 @@ class Simulation:
             lines = [*site.notes, *(() if site is target else describe_match(site, study))]
             say(site.name, *(f"  {line}" for line in lines))
         return problem
-
-    def _with_inputs(self, outcome: Outcome) -> Outcome:
-        digests = {}
-        for name, file in {TARGET: self.target, **dict(sorted(self.sources.items()))}.items():
-            with file.open("rb") as content:
-                digests[name] = hashlib.file_digest(content, "sha256").hexdigest()
-        inputs = {"command": shlex.join(["fedcwan", *sys.argv[1:]]), "file_digests": digests}
-        provenance = outcome.audit.provenance.model_copy(update=inputs)
-        return replace(outcome, audit=outcome.audit.model_copy(update={"provenance": provenance}))

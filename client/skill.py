@@ -43,7 +43,11 @@ def _folds(rows: Floats, labels: Ints) -> Ints:
 
 
 def class_similarity(rows: Floats, labels: Ints) -> Floats:
-    """Cosines between the class means, centred on their own mean."""
-    means = class_averages(rows, labels)
+    """Cosines between the centred class means, once what varies within classes is scaled down."""
+    residuals = rows - class_averages(rows, labels)[labels]
+    variances, axes = np.linalg.eigh((residuals.T @ residuals).astype(np.float64))
+    means = class_averages(
+        unit_rows(rows @ (axes / np.sqrt(variances + 0.3 * variances.mean() + 1e-9))), labels
+    )
     directions = unit_rows(means - means.mean(axis=0))
     return np.clip(directions @ directions.T, -1, 1)

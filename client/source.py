@@ -7,7 +7,6 @@ import numpy as np
 
 from fedcwan.client.shared_statistics import shared_statistics
 from fedcwan.client.skill import class_similarity, cross_validated_recall
-from fedcwan.client.training import FirstLayer, train_round
 from fedcwan.common.arrays import Floats, sample_by_class
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.matching import class_indices
@@ -39,7 +38,7 @@ class Source:
     ) -> None:
         self.study = study
         # All that changes from round to round. None until the first training round.
-        self.first_layer: FirstLayer | None = None
+        self.first_layer: tuple[Floats, ...] | None = None
         self._secret = secret
         self._min_rows = min_rows
         self._device = device
@@ -63,6 +62,9 @@ class Source:
             return Failure(error=ErrorCode.TOO_FEW_ROWS)
         if isinstance(request, SummaryRequest):
             return self._summary()
+        # Imported late, so that a site can check its summary and connect without waiting for torch.
+        from fedcwan.client.training import train_round
+
         rng = np.random.default_rng([self._secret, round_number])
         reply, self.first_layer = train_round(
             self._rows, self._labels, self.classes, self.first_layer, request, rng, self._device
@@ -71,8 +73,8 @@ class Source:
 
     @cached_property
     def _rows(self) -> Floats:
-        preparation, projected = fit_reduced(self._data, DEFAULTS.source_components)
-        return preparation.normalise(projected)
+        preparation, encoded = fit_reduced(self._data, DEFAULTS.source_components)
+        return preparation.normalise(preparation.project(encoded))
 
     def _summary(self) -> Summary:
         shared = shared_statistics(self._data, self._labels, self.study, self._min_rows)

@@ -11,7 +11,7 @@ from fedcwan.common.messages import ClassMeans, TrainRequest
 from fedcwan.common.networks import Adam, Dense, Discriminator, Transformer, generator_from
 
 # Its weight and its bias.
-FirstLayer = tuple[Floats, Floats]
+FirstLayer = tuple[Floats, ...]
 
 
 def train_round(

@@ -52,3 +52,9 @@ def class_averages(rows: Floats, labels: Ints) -> Floats:
     members = one_hot(labels, int(labels.max()) + 1)
     averages: Floats = members.T @ rows / members.sum(axis=0)[:, None]
     return averages
+
+
+def standardised(scores: Floats) -> Floats:
+    """Class scores, with mean 0 in each row and mean square 1 over all rows."""
+    centred = scores - scores.mean(axis=1, keepdims=True)
+    return np.asarray(centred / np.sqrt(np.square(centred).mean() + 1e-12))

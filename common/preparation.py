@@ -14,6 +14,8 @@ from fedcwan.common.site_data import Kind, SiteData
 TABLE_CONSTANT = 2.0
 # Narrower data are always a table.
 MIN_FEATURE_WIDTH = 50
+# From this width, numbers need not look like counts to be features.
+SURE_FEATURE_WIDTH = 256
 
 
 @dataclass(frozen=True)
@@ -22,9 +24,12 @@ class Preparation:
 
     # "raw" is the paper's: unit length and nothing else.
     kind: Literal["table", "features", "raw"]
+    # For features: the power to which each value's size, in these units, is raised.
+    power: float = 1.0
+    units: Floats | None = None
     # For a table: each column's number of categories, 0 for numbers.
     category_counts: Ints | None = None
-    # For a table: of each number and each category's indicator.
+    # Of each number and each category's indicator. Features have no origins.
     origins: Floats | None = None
     scales: Floats | None = None
     centre: Floats | None = None
@@ -37,8 +42,11 @@ class Preparation:
         if self.category_counts is not None:
             scores = (_indicators(values, self.category_counts) - self.origins) / self.scales
             return tame(scores).astype(dtype)
-        values = values.astype(dtype, copy=False)
-        return root_scale(values) if self.kind == "features" else np.nan_to_num(dense(values))
+        values = (values if self.units is None else values / self.units).astype(dtype, copy=False)
+        if self.kind == "raw":
+            return np.nan_to_num(dense(values))
+        rows = unit_matrix(signed_power(values, self.power))
+        return rows if self.scales is None else unit_matrix(rows * (1 / self.scales))
 
     def project(self, encoded: Matrix) -> Floats:
         if self.axes is None or self.centre is None:
@@ -57,54 +65,71 @@ def fit_plain(site: SiteData) -> Preparation:
     return _fit_table(site) if kind_of(site) == "table" else Preparation("raw")
 
 
-def fit_reduced(site: SiteData, components: int = DEFAULTS.components) -> tuple[Preparation, Floats]:
-    """The preparation, and the site's rows as far as `project`."""
-    preparation = _fit_table(site) if kind_of(site) == "table" else Preparation("features")
-    encoded = preparation.encode(site.values)
+def fit_reduced(site: SiteData, components: int = DEFAULTS.components) -> tuple[Preparation, Matrix]:
+    """The preparation, and the site's rows as far as `encode`."""
+    if kind_of(site) == "table":
+        preparation = _fit_table(site)
+        encoded = preparation.encode(site.values)
+    else:
+        preparation, encoded = _fit_features(site)
     centre = np.asarray(encoded.mean(axis=0, dtype=np.float64), dtype=np.float32)
     if preparation.kind == "table" and encoded.shape[1] <= components:
         axes = signed_order(encoded - centre)
     else:
         axes = principal_axes(encoded, centre, components)
-    preparation = replace(preparation, centre=centre, axes=axes)
-    return preparation, preparation.project(encoded)
+    return replace(preparation, centre=centre, axes=axes), encoded
 
 
 def kind_of(site: SiteData) -> Kind:
-    """Counts and deep features are many columns on one scale, where a column's size carries meaning."""
+    """Counts and deep features are many columns of one sort. No test here depends on a column's units."""
     if site.kind is not None:
         return site.kind
-    if site.layout.width < MIN_FEATURE_WIDTH or any(column.categories for column in site.layout.columns):
+    width = site.layout.width
+    if width < MIN_FEATURE_WIDTH or any(column.categories for column in site.layout.columns):
         return "table"
     if is_sparse(site.values):
         return "features"
-    sample = site.values[:: max(1, len(site.values) // 200)].astype(np.float64)
+    sample = _thinned(site.values, 1000 if width < SURE_FEATURE_WIDTH else 100)
     if np.isnan(sample).mean() > 0.01:
         return "table"
-    sample = np.nan_to_num(sample)
-    used = np.count_nonzero(sample, axis=0)
-    if not used.any():
+    if not _is_signed(sample):
+        are_counts = width >= SURE_FEATURE_WIDTH or bool((np.fmin.reduce(site.values) == 0).all())
+        return "features" if are_counts else "table"
+    if site.layout.columns:
         return "table"
-    sizes = np.abs(sample).sum(axis=0)[used > 0] / used[used > 0]
-    small, large = np.quantile(sizes, [0.05, 0.95])
-    return "features" if large < 20 * small and sizes.max() < 20 * large else "table"
+    return "features" if width >= SURE_FEATURE_WIDTH or _are_components(site.values) else "table"
 
 
-def root_scale(values: Matrix) -> Matrix:
-    """Signed square roots, each row of unit length. A gap counts as 0."""
+def _thinned(values: Matrix, rows: int) -> Floats:
+    return np.asarray(values.data if is_sparse(values) else values[:: max(1, len(values) // rows)])
+
+
+def _is_signed(sample: Floats) -> bool:
+    return bool(3 * np.count_nonzero(sample < 0) > np.count_nonzero(sample > 0))
+
+
+def _are_components(values: Floats) -> bool:
+    """Principal components are less correlated than chance allows, and standardising would undo them."""
+    sample = np.nan_to_num(values[:20_000])
+    with np.errstate(all="ignore"):
+        correlations = np.nan_to_num(np.corrcoef(sample.T))[np.triu_indices(sample.shape[1], 1)]
+    return bool(len(sample) * np.mean(correlations**2) < 0.7)
+
+
+def signed_power(values: Matrix, power: float) -> Matrix:
+    """A gap counts as 0."""
     if is_sparse(values):
-        roots = values.copy()
-        roots.data = _signed_root(roots.data)
-        lengths = np.sqrt(roots.multiply(roots).sum(axis=1))
-        roots.data /= np.repeat(np.maximum(np.ravel(lengths), 1e-12), np.diff(roots.indptr))
-        return roots
-    return unit_rows(_signed_root(values))
-
-
-def _signed_root(values: Floats) -> Floats:
+        powers = values.copy()
+        powers.data = signed_power(values.data, power)
+        return powers
     # fmax takes 0 for NaN.
-    roots: Floats = np.copysign(np.sqrt(np.fmax(np.abs(values), 0)), values)
-    return roots
+    return np.copysign(np.fmax(np.abs(values), 0) ** power, values)
+
+
+def unit_matrix(values: Matrix) -> Matrix:
+    if not is_sparse(values):
+        return unit_rows(values)
+    return (values * (1 / np.maximum(np.sqrt((values * values).sum(axis=1)), 1e-12))[:, None]).tocsr()
 
 
 def robust_moments(values: Floats) -> tuple[Floats, Floats]:
@@ -131,6 +156,27 @@ def tame(scores: Floats) -> Floats:
     return tamed
 
 
+def _fit_features(site: SiteData) -> tuple[Preparation, Matrix]:
+    """Counts and rectified features have long tails, which a root pulls in. Signed ones are left alone."""
+    values, units = site.values, None
+    is_signed = _is_signed(_thinned(values, 100))
+    if site.layout.columns and not is_signed:
+        # A table's columns can have units. Their typical size takes those out, and leaves how often they are 0.
+        sizes = np.abs(np.nan_to_num(values))
+        units = np.where(
+            sizes.any(axis=0), sizes.sum(axis=0) / np.maximum(np.count_nonzero(sizes, axis=0), 1), 1
+        )
+    preparation = Preparation("features", 1.0 if is_signed else DEFAULTS.feature_power, units=units)
+    rows = preparation.encode(values)
+    if is_signed:
+        return preparation, rows
+    spreads = np.sqrt(np.maximum((rows * rows).mean(axis=0) - rows.mean(axis=0) ** 2, 0))
+    # Halfway to equal spreads, with a floor that keeps rare columns small.
+    scales = np.sqrt(spreads + 0.3 * spreads.sum() / max(np.count_nonzero(spreads > 1e-6), 1) + 1e-12)
+    scales = scales.astype(np.float32)
+    return replace(preparation, scales=scales), unit_matrix(rows * (1 / scales))
+
+
 def _fit_table(site: SiteData) -> Preparation:
     counts = np.zeros(site.layout.width, dtype=np.int64)
     counts[: len(site.layout.columns)] = [len(column.categories or ()) for column in site.layout.columns]
@@ -145,7 +191,7 @@ def _fit_table(site: SiteData) -> Preparation:
         variance = float(np.sum(origins[block] * (1 - origins[block])))
         scales[block] = np.where(np.isfinite(scales[block]), np.sqrt(variance), np.inf)
         start += count
-    return Preparation("table", counts, origins, scales)
+    return Preparation("table", category_counts=counts, origins=origins, scales=scales)
 
 
 def _indicators(values: Matrix, category_counts: Ints) -> Floats:

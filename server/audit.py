@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -126,9 +126,11 @@ class TargetSummary(Record):
     class_map: tuple[tuple[float, float] | None, ...] = ()
 
     @classmethod
-    def of(cls, target: SiteData, kind: str) -> Self:
+    def of(cls, target: SiteData, kind: str, **estimates: Any) -> Self:
         labelled = int((target.labels >= 0).sum())
-        return cls(rows=len(target.labels), labelled=labelled, columns=target.layout.width, kind=kind)
+        return cls(
+            rows=len(target.labels), labelled=labelled, columns=target.layout.width, kind=kind, **estimates
+        )
 
 
 class Provenance(Record):

@@ -1,95 +1,141 @@
 """A study from the target's side: summaries, training rounds, the result and the verdicts."""
 
-from dataclasses import asdict
+from collections.abc import Mapping
 
 import numpy as np
-import torch
 
-from fedcwan.common.arrays import one_hot, softmax
+from fedcwan.common.arrays import Floats, one_hot, softmax
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.losses import conditional_weights, divergences
-from fedcwan.common.matching import class_indices
-from fedcwan.common.messages import ReasonCode, SummaryRequest, Verdict
-from fedcwan.common.preparation import fit_reduced
+from fedcwan.common.errors import InputError, StudyError
+from fedcwan.common.messages import ClassMeans, ReasonCode, Summary, SummaryRequest, Verdict
 from fedcwan.common.progress import Progress
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
-from fedcwan.server.audit import Audit, Benefit, Provenance, SourceAudit, TargetSummary, status_of
-from fedcwan.server.model import Layer, Model
+from fedcwan.server.audit import Audit, Provenance, TargetSummary
+from fedcwan.server.estimates import estimate_accuracy, estimate_benefit, rows_to_label
+from fedcwan.server.evidence.trust import Advice, weigh_evidence
 from fedcwan.server.outcome import Outcome
-from fedcwan.server.partners import Absence, Partners
-from fedcwan.server.training import SharedNetworks, spread_over_classes
+from fedcwan.server.partners import Partners
+from fedcwan.server.roster import Roster, on_map
+from fedcwan.server.target import Target
+from fedcwan.server.teacher.teacher import Lesson
+from fedcwan.server.training import SharedNetworks
 
 
 def run_study(
-    target: SiteData, study: Study, partners: Partners, seed: int, progress: Progress, device: str
+    data: SiteData, study: Study, partners: Partners, seed: int, progress: Progress, device: str
 ) -> Outcome:
-    preparation, projected = fit_reduced(target)
-    rows, labels = preparation.normalise(projected), class_indices(target, study)
-    known = one_hot(labels, len(study.classes))
-    soft = softmax(10 * rows @ (known.T @ rows / np.maximum(known.sum(axis=0), 1)[:, None]).T)
-    networks = SharedNetworks(rows.shape[1], len(study.classes), np.random.default_rng(seed), device)
-    networks.train(rows, labels, soft)
-    absent, sent, replies = {}, dict.fromkeys(partners.names, 0), {}
-    for number in range(study.rounds + 1):
-        request = networks.request() if number else SummaryRequest()
-        replies = {}
-        asked = {name: request for name in partners.names if name not in absent}
-        for name, answer in partners.exchange(number, asked).items():
-            if isinstance(answer, Absence):
-                absent[name] = answer.reason
-            else:
-                replies[name] = answer.reply
-                sent[name] += answer.size
-        if number:
-            networks.train(rows, labels, soft, list(replies.values()), [1.0] * len(replies))
-        progress("Training", number + 1, study.rounds + 1)
-    embeddings, logits = networks.embed(rows)
-    parts = (
-        soft.T @ embeddings / soft.sum(axis=0)[:, None],
-        *spread_over_classes(list(replies.values()), soft.mean(0)),
-    )
-    weights = conditional_weights(divergences(*map(torch.as_tensor, parts))).tolist()
-    sources = [
-        SourceAudit(
-            name=name,
-            status=status_of(w / max(weights)),
-            reason="It took part.",
-            weight=w / max(weights),
-            conditional_weight=w,
-            bytes_sent=sent[name],
+    rng, roster, stages = np.random.default_rng(seed), Roster(partners), study.rounds + 2
+    progress("Training", 0, stages)
+    summaries = roster.ask(0, SummaryRequest(), Summary)
+    target = Target(data, study, rng)
+    advice, lesson, soft = _learn(target, summaries)
+    networks = SharedNetworks(target.rows.shape[1], len(study.classes), rng, device)
+    networks.train(target.rows, target.labels, soft)
+    for number in range(1, study.rounds + 1):
+        progress("Training", number, stages)
+        replies = roster.ask(number, networks.request(), ClassMeans)
+        for name in [
+            name for name in replies if not np.array_equal(replies[name].classes, summaries[name].classes)
+        ]:
+            roster.dismiss(name, f"Its classes in round {number} were not those of its summary.")
+            del replies[name]
+        if len(replies) < len(summaries):
+            # An absent source has no weight, so what it said before must go too.
+            summaries = {name: summaries[name] for name in replies}
+            advice, lesson, soft = _learn(target, summaries)
+        trusted = {name: source.trust for name, source in advice.sources.items() if source.trust}
+        networks.train(
+            target.rows, target.labels, soft, [replies[name] for name in trusted], list(trusted.values())
         )
-        for name, w in zip(replies, weights, strict=True)
-    ] + [
-        SourceAudit(name=n, status="absent", reason=r, weight=0, conditional_weight=0)
-        for n, r in absent.items()
-    ]
+        embeddings, network_logits = networks.embed(target.rows)
+        means = soft.T @ embeddings / np.maximum(soft.sum(axis=0), 1e-9)[:, None]
+        roster.record_round(number, replies, advice.sources, means, soft.mean(axis=0))
+    progress("Training", stages - 1, stages)
+    correction = _correction(lesson, network_logits)
+    model = target.distil(lesson, lesson.propagated + correction, networks)
+    sampled = softmax((lesson.logits + correction).astype(np.float64))
+    probabilities = target.label_all(sampled, model)
+    benefit = estimate_benefit(target.teacher, lesson, has_partners=bool(summaries))
+    places = {"class_shares": probabilities.mean(axis=0).tolist(), "class_map": on_map(means, means).tolist()}
     audit = Audit(
         method="federated",
         rounds=study.rounds,
         classes=study.classes,
-        target=TargetSummary.of(target, preparation.kind),
-        sources=tuple(sources),
-        benefit=Benefit(verdict="cannot tell", reason="No evidence was weighed."),
-        provenance=Provenance.of(seed, asdict(DEFAULTS)),
+        target=TargetSummary.of(data, target.preparation.kind, **places),
+        sources=roster.audits(advice.sources, replies, means, benefit.gain),
+        benefit=benefit,
+        accuracy=estimate_accuracy(target.teacher, lesson),
+        warnings=_warnings(target, advice),
+        provenance=Provenance.of(seed, DEFAULTS.scalars()),
     )
-    first, second = networks.transformer
-    layers = (
-        Layer(*first.arrays(), "leaky"),
-        Layer(*second.arrays(), "leaky_unit"),
-        Layer(*networks.classifier.arrays(), "linear"),
+    suggested = target.sample[rows_to_label(sampled, target.labels, target.teacher.propagation.graph)]
+    progress("Training", stages, stages)
+    return Outcome(probabilities, model, audit, suggested)
+
+
+def _learn(target: Target, summaries: Mapping[str, Summary]) -> tuple[Advice, Lesson, Floats]:
+    """What the sources are worth, what the teacher makes of their advice, and its soft labels."""
+
+    def soft_labels(lesson: Lesson) -> Floats:
+        known = one_hot(target.labels, len(target.study.classes))
+        return np.where(target.labels[:, None] >= 0, known, softmax(lesson.logits)).astype(np.float32)
+
+    alone = target.teacher.alone and soft_labels(target.teacher.alone)
+    advice = weigh_evidence(summaries, target.study, target.rows, target.labels, target.shared, alone)
+    if (lesson := target.teacher.advised(advice.similarity, advice.prior)) is None:
+        lack = "The target has labels for fewer than two classes"
+        if not summaries:
+            raise StudyError(
+                f"{lack}, and no partner reported. Label a few rows of each class, or run again."
+            )
+        faults = [
+            f"{name}: {text}" for name, source in advice.sources.items() for text in source.faults.values()
+        ]
+        raise InputError(
+            f"{lack}, and no partner's shared columns are usable, so nothing ties its rows to the classes. "
+            f"Label a few rows of each class, or check the shared columns. {' '.join(faults[:3])}".strip()
+        )
+    return advice, lesson, soft_labels(lesson)
+
+
+def _correction(lesson: Lesson, network_logits: Floats) -> Floats:
+    """What moves the propagated logits part of the way to the network's, at the same temperature."""
+    ours, theirs = (
+        scores - scores.mean(axis=1, keepdims=True) for scores in (lesson.propagated, network_logits)
     )
-    return Outcome(
-        softmax(logits.astype(np.float64)), Model(target.layout, study.classes, preparation, layers), audit
-    )
+    return np.asarray(DEFAULTS.network_share * (theirs * ours.std() / (theirs.std() + 1e-9) - ours))
+
+
+def _warnings(target: Target, advice: Advice) -> tuple[str, ...]:
+    sources, warnings = advice.sources.values(), []
+    if advice.prior is None and any(ReasonCode.CONTRADICTED in source.faults for source in sources):
+        warnings.append(
+            "The target's own labels contradict every partner that has usable shared columns, so none was "
+            "followed. Check that the class names mean the same at all sites."
+        )
+    findings = {column.finding for source in sources if source.trust for column in source.columns}
+    if "unverified" in findings and "verified" not in findings:
+        warnings.append(
+            "The shared columns are unverified: there was too little evidence to confirm that they mean the same "
+            "at every site. More labels or more partners would show it."
+        )
+    unlabelled = [name for index, name in enumerate(target.study.classes) if index not in target.labels]
+    if unlabelled:
+        basis = (
+            "partners alone"
+            if advice.prior is not None
+            else "nothing: no usable shared column describes them"
+        )
+        warnings.append(
+            f"These classes have no label here, and rest on {basis}: {', '.join(unlabelled[:10])}."
+        )
+    return tuple(warnings)
 
 
 def send_verdicts(partners: Partners, audit: Audit) -> None:
     verdicts = {
-        source.name: Verdict(
-            weight=source.weight,
-            reason=ReasonCode[source.flags[0].upper()] if source.flags else ReasonCode.SOUND,
-        )
+        source.name: Verdict(weight=source.weight, reason=ReasonCode[(*source.flags, "sound")[0].upper()])
         for source in audit.sources
         if source.status != "absent"
     }

@@ -15,6 +15,7 @@ from fedcwan.common.defaults import LEAK
 from fedcwan.common.errors import InputError
 from fedcwan.common.preparation import Preparation
 from fedcwan.common.site_data import Layout
+from fedcwan.server.forest import Forest
 
 FORMAT = 1
 CHUNK_ROWS = 4096
@@ -46,10 +47,11 @@ class _Description(_Version):
     layout: Layout
     classes: tuple[str, ...]
     kind: Literal["table", "features", "raw"]
+    power: float
     activations: tuple[Activation, ...]
 
 
-_PREPARATION_ARRAYS = [field.name for field in fields(Preparation) if field.name != "kind"]
+_PREPARATION_ARRAYS = [field.name for field in fields(Preparation) if field.name not in ("kind", "power")]
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,9 @@ class Model:
     preparation: Preparation
     # The last one gives logits.
     layers: tuple[Layer, ...]
+    # These two add logits of their own, from the encoded columns.
+    shortcut: Layer | None = None
+    forest: Forest | None = None
 
     def predict_proba(self, values: Matrix) -> Floats:
         starts = range(0, max(values.shape[0], 1), CHUNK_ROWS)
@@ -66,20 +71,26 @@ class Model:
 
     def _logits(self, values: Matrix) -> Floats:
         # In single precision, rounding would depend on how many rows come together.
-        rows = self.preparation(values, np.float64)
+        encoded = self.preparation.encode(values, np.float64)
+        rows = self.preparation.normalise(self.preparation.project(encoded))
         for layer in self.layers:
             rows = layer(rows)
-        return rows
+        return sum((part(encoded) for part in (self.shortcut, self.forest) if part is not None), rows)
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self.preparation, name) for name in _PREPARATION_ARRAYS}
         for index, layer in enumerate(self.layers):
             arrays |= {f"weight_{index}": layer.weight, f"bias_{index}": layer.bias}
+        if self.shortcut is not None:
+            arrays |= {"shortcut_weight": self.shortcut.weight, "shortcut_bias": self.shortcut.bias}
+        if self.forest is not None:
+            arrays |= {f"forest_{name}": array for name, array in self.forest._asdict().items()}
         description = _Description(
             format=FORMAT,
             layout=self.layout,
             classes=self.classes,
             kind=self.preparation.kind,
+            power=self.preparation.power,
             activations=tuple(layer.activation for layer in self.layers),
         )
         present = {name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None}
@@ -100,9 +111,16 @@ class Model:
                 Layer(arrays[f"weight_{index}"], arrays[f"bias_{index}"], activation)
                 for index, activation in enumerate(description.activations)
             )
+            shortcut = forest = None
+            if "shortcut_weight" in arrays:
+                shortcut = Layer(arrays["shortcut_weight"], arrays["shortcut_bias"], "linear")
+            if "forest_roots" in arrays:
+                forest = Forest(*(arrays[f"forest_{name}"] for name in Forest._fields))
         except InputError:
             raise
         except (SafetensorError, KeyError, TypeError, ValueError):
             raise InputError(f"{path} is damaged or is no fedcwan model. Copy it again, or rerun.") from None
-        preparation = Preparation(description.kind, *(arrays.get(name) for name in _PREPARATION_ARRAYS))
-        return cls(description.layout, description.classes, preparation, layers)
+        preparation = Preparation(
+            description.kind, description.power, *(arrays.get(name) for name in _PREPARATION_ARRAYS)
+        )
+        return cls(description.layout, description.classes, preparation, layers, shortcut, forest)

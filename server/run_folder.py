@@ -1,5 +1,10 @@
 """Writes a RUN folder."""
 
+import hashlib
+import shlex
+import sys
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from fedcwan.common.errors import InputError
@@ -18,13 +23,28 @@ FILES = PREDICTIONS, MODEL, LABEL_NEXT, REPORT, AUDIT = (
 _UNFINISHED = ".unfinished"
 
 
-def claim(out: Path, overwrite: bool) -> None:
+def claim(out: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
     """Refuses, before any work is done, a folder that cannot or must not be written."""
     if any(path.is_file() for path in (out, *out.parents)):
         raise InputError(f"{out} is a file or lies within one. Give --out the name of a folder.")
+    outputs = {(out / name).resolve() for name in FILES}
+    for file in inputs:
+        if file.resolve() in outputs:
+            raise InputError(f"{file} is an input, and would be lost. Give --out another name.")
     found = [name for name in FILES if (out / name).exists()]
     if found and not overwrite and not (out / _UNFINISHED).exists():
         raise InputError(f"{out} already holds {found[0]}. Give --out another name, or add --overwrite.")
+
+
+def with_inputs(outcome: Outcome, files: Mapping[str, Path]) -> Outcome:
+    """Adds this process's command, and the digest of each site's file, to what is needed to repeat the run."""
+    digests = {}
+    for name, file in sorted(files.items()):
+        with file.open("rb") as content:
+            digests[name] = hashlib.file_digest(content, "sha256").hexdigest()
+    inputs = {"command": shlex.join(["fedcwan", *sys.argv[1:]]), "file_digests": digests}
+    provenance = outcome.audit.provenance.model_copy(update=inputs)
+    return replace(outcome, audit=outcome.audit.model_copy(update={"provenance": provenance}))
 
 
 def write_run(out: Path, target: SiteData, outcome: Outcome) -> None:

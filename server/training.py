@@ -81,11 +81,17 @@ class SharedNetworks:
         steps: int = DEFAULTS.server_steps,
     ) -> None:
         """The paper's objective, plus the mean δ and the cross-entropy to the teacher's `soft_labels`."""
+        shares = soft_labels.mean(axis=0)
+        # All rows' labels are in the teacher's, so a fresh sample for each call loses little.
+        batch = np.sort(
+            self._rng.permutation(len(rows))[: max(2 * DEFAULTS.batch_rows, 10 * self._n_classes)]
+        )
+        rows, labels, soft_labels = rows[batch], labels[batch], soft_labels[batch]
         inputs, teacher = self._tensor(rows), self._tensor(soft_labels)
         known = self._tensor(one_hot(labels, self._n_classes))
         is_unlabelled = 1 - known.sum(dim=1, keepdim=True)
         goals = known / known.sum().clamp_min(1) + DEFAULTS.teacher_strength * teacher / len(rows)
-        stand_ins = self._stand_ins(replies, trust, soft_labels.mean(axis=0)) if replies else None
+        stand_ins = self._stand_ins(replies, trust, shares) if replies else None
         # The sources hold the second layer as it was last sent.
         sent = Dense.of(*self.transformer.second.arrays(), device=self._device)
         for _ in range(steps):

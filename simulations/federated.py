@@ -9,10 +9,11 @@ from fedcwan.client.source import Source
 from fedcwan.common.messages import Header, Reply, Request
 from fedcwan.common.progress import Progress, silent
 from fedcwan.common.study import Study
+from fedcwan.common.wire import RUN_ID, context_of
 from fedcwan.server.app import Hosting, make_server_app
 from fedcwan.server.exchange import SERVER_NODE_ID, GridPartners
 from fedcwan.server.outcome import Outcome
-from fedcwan.simulations.grid import RUN_ID, InProcessGrid, Wiretap, context_of
+from fedcwan.simulations.grid import InProcessGrid, Wiretap
 from fedcwan.simulations.problem import Problem
 
 # Given a site's name and its reply, returns what the site sends instead.

@@ -3,48 +3,25 @@
 from collections.abc import Callable, Iterable
 from itertools import count
 
-from flwr.app import Context, Message, RecordDict
+from flwr.app import Message
 from flwr.clientapp import ClientApp
 from flwr.common.serde import message_from_proto, message_to_proto
 from flwr.proto.message_pb2 import Message as WireMessage
-from flwr.serverapp import Grid
-from flwr.supercore.run import Run
 
-RUN_ID = 1
+from fedcwan.common.wire import context_of
+from fedcwan.server.grid import SingleRunGrid
 
 # Shown the bytes of every message, in both directions.
 Wiretap = Callable[[bytes], None]
 
 
-def context_of(node_id: int) -> Context:
-    return Context(RUN_ID, node_id, {}, RecordDict(), {})
-
-
-class InProcessGrid(Grid):
+class InProcessGrid(SingleRunGrid):
     def __init__(self, app: ClientApp, node_ids: Iterable[int], wiretap: Wiretap | None = None) -> None:
         self._app = app
         self._contexts = {node_id: context_of(node_id) for node_id in node_ids}
         self._wiretap = wiretap
-        self._run = Run.create_empty(RUN_ID)
         self._replies: dict[str, Message] = {}
         self._tickets = count()
-
-    def set_run(self, run: Run) -> None:
-        self._run = run
-
-    @property
-    def run(self) -> Run:
-        return self._run
-
-    def create_message(
-        self,
-        content: RecordDict,
-        message_type: str,
-        dst_node_id: int,
-        group_id: str,
-        ttl: float | None = None,
-    ) -> Message:
-        return Message(content, dst_node_id, message_type, ttl=ttl, group_id=group_id)
 
     def get_node_ids(self) -> list[int]:
         return list(self._contexts)

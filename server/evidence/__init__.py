@@ -1,0 +1,1 @@
+"""What the server can tell about each source before any training."""

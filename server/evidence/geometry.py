@@ -1,0 +1,99 @@
+"""Which classes resemble which: much the same in every feature space, so it carries over without shared columns."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from fedcwan.common.arrays import Floats, Ints, unit_rows
+from fedcwan.common.messages import Summary
+
+# With fewer classes, a scrambled map too often agrees by luck, and a sound one disagrees.
+CLASSES_TO_JUDGE = 20
+# The agreement expected of a sound source, and the pairs of classes that this belief counts as.
+USUAL_AGREEMENT = 0.3
+BELIEF_PAIRS = 30
+
+
+@dataclass(frozen=True)
+class GeometryFinding:
+    # The correlation of its class similarities with the target's; None with too few classes.
+    agreement: float | None
+    is_scrambled: bool
+
+
+def target_similarity(rows: Floats, memberships: Floats) -> Floats:
+    means = memberships.T @ rows / np.maximum(memberships.sum(axis=0), 1e-6)[:, None]
+    directions = unit_rows(means - means.mean(axis=0))
+    return directions @ directions.T
+
+
+def judge_geometry(
+    summaries: Mapping[str, Summary], target: Floats, target_classes: Ints
+) -> dict[str, GeometryFinding]:
+    """`target_classes` are those whose place in `target` rests on evidence."""
+    n_classes = len(target)
+    patterns = {
+        name: _pattern(summary.similarity, summary.classes, n_classes) for name, summary in summaries.items()
+    }
+    own = _pattern(target[np.ix_(target_classes, target_classes)], target_classes, n_classes)
+    with_target = {name: _correlation(pattern, own) for name, pattern in patterns.items()}
+    # Sources that clearly agree with the target are witnesses too, and show that there is a geometry to find.
+    witnesses = {name: patterns[name] for name, (_, score) in with_target.items() if score > 4}
+    testimony = sum(witnesses.values(), own)
+    findings = {}
+    for name, (agreement, score) in with_target.items():
+        can_judge = len(np.intersect1d(summaries[name].classes, target_classes)) >= CLASSES_TO_JUDGE
+        is_scrambled = (
+            can_judge and bool(witnesses) and max(score, _correlation(patterns[name], testimony)[1]) < 2.2
+        )
+        findings[name] = GeometryFinding(agreement, is_scrambled)
+    return findings
+
+
+def pooled_similarity(
+    summaries: Mapping[str, Summary],
+    findings: Mapping[str, GeometryFinding],
+    trust: Mapping[str, float],
+    n_classes: int,
+) -> Floats | None:
+    """The sources' mean similarity, faded towards "all classes are equally unlike" as far as it is in doubt."""
+    total, weights = np.zeros((2, n_classes, n_classes))
+    beliefs = [0.0]
+    for name, summary in summaries.items():
+        count = len(summary.classes)
+        if (agreement := findings[name].agreement) is None or not trust[name]:
+            continue
+        pairs = count * (count - 3) / 2
+        belief = max((agreement * pairs + USUAL_AGREEMENT * BELIEF_PAIRS) / (pairs + BELIEF_PAIRS), 0)
+        beliefs.append(min(belief / USUAL_AGREEMENT, 1) * pairs / (pairs + 5))
+        cells, weight = np.ix_(summary.classes, summary.classes), trust[name] * belief**2
+        total[cells] += weight * ((summary.similarity + summary.similarity.T) / 2 + 1 / (count - 1))
+        weights[cells] += weight
+    if not max(beliefs):
+        return None
+    similarity = max(beliefs) * total / np.maximum(weights, 1e-12) - 1 / (n_classes - 1)
+    np.fill_diagonal(similarity, 1)
+    return similarity
+
+
+def _pattern(similarity: Floats, classes: Ints, n_classes: int) -> Floats:
+    """The standardised similarity of each pair of classes, and 0 for a pair that is not known."""
+    pattern = np.zeros((n_classes, n_classes))
+    if len(classes) > 3:
+        pairs = ~np.eye(len(classes), dtype=bool)
+        # Ranks of a sort: one very alike pair must not decide the matter.
+        values = np.tanh((similarity - similarity[pairs].mean()) / (2 * similarity[pairs].std() + 1e-9))
+        pattern[np.ix_(classes, classes)] = (values - values[pairs].mean()) * pairs
+    return pattern / (np.linalg.norm(pattern) + 1e-12)
+
+
+def _correlation(first: Floats, second: Floats) -> tuple[float | None, float]:
+    """Over the pairs that both know, and the same in standard deviations of what a scrambled map gives."""
+    both = (first != 0) & (second != 0)
+    if both.sum() < 12:
+        return None, 0.0
+    correlation = float(
+        first[both] @ second[both] / np.linalg.norm(first[both]) / np.linalg.norm(second[both])
+    )
+    return correlation, correlation * float(np.sqrt(both.sum() / 2))

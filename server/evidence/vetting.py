@@ -1,0 +1,121 @@
+"""Finds out whether columns of the same name mean the same. Every figure here is a natural log of odds."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+from scipy.special import log_softmax, logsumexp
+
+from fedcwan.common.arrays import Floats, Ints, one_hot, unit_rows
+from fedcwan.common.site_data import Column
+from fedcwan.server.evidence.contrasts import Contrasts
+from fedcwan.server.evidence.shared_rows import SharedRows
+
+PERMUTATIONS = 24
+# Correlations are indirect evidence, which a few telling labels must be able to overturn.
+MOST_STRUCTURE_ODDS = 6.0
+_NUMBERED = re.compile(r"(\w|col|column|var|feat|feature|attr|field|dim|pc|unnamed)\W*_?\d+", re.IGNORECASE)
+
+
+def name_odds(columns: Sequence[Column]) -> float:
+    """Before any evidence: "age" probably means the same at two sites, while "f3" may well not."""
+    numbered = sum(bool(_NUMBERED.fullmatch(column.name)) for column in columns)
+    return -0.5 if 2 * numbered > len(columns) else 1.0
+
+
+def label_odds(log_likelihoods: Floats, labels: Ints) -> tuple[float, float]:
+    """That the target's labels follow the partners' classifier, and that they go against it; each against chance."""
+    known = labels >= 0
+    counts = np.bincount(labels[known], minlength=log_likelihoods.shape[1])
+    if np.count_nonzero(counts) < 2:
+        return 0.0, 0.0
+    scores = log_likelihoods[known] - log_likelihoods[known].mean(axis=0)
+    # Likelihoods from many columns are far too sure of themselves.
+    scores = scores / max(float((scores - scores.mean(axis=1, keepdims=True)).std()) / 2, 1)
+    with np.errstate(divide="ignore"):
+        chance = np.log(counts / counts.sum())
+    truth = np.arange(len(scores)), labels[known]
+
+    def odds(sign: int) -> float:
+        fits = [log_softmax(sign * heat * scores + chance, axis=1)[truth].sum() for heat in (0.4, 0.7, 1.0)]
+        return float(logsumexp(fits, b=1 / 3) - chance[labels[known]].sum())
+
+    return odds(1), odds(-1)
+
+
+def structure_odds(shared: SharedRows, contrasts: Contrasts) -> float:
+    """Columns that part the same classes must be correlated in the target's rows, labelled or not.
+
+    The correlations that the contrasts imply are compared with those of the contrasts in other orders.
+    """
+    means = shared.means(contrasts)
+    places = np.flatnonzero(contrasts.known.any(axis=0))
+    if len(np.unique(shared.columns[places])) < 2:
+        return 0.0
+    rng = np.random.default_rng(0)
+    count = PERMUTATIONS * (8 if means.size < 2000 else 1)
+    shuffled = np.array([shared.energy(means[:, rng.permutation(means.shape[1])]) for _ in range(count)])
+    spread = float(shuffled.std()) + 1e-9
+    observed = (float(shared.energy(means)) - float(shuffled.mean())) / spread
+    implied = shared.implied_energy(means) / spread
+    # Uneven classes and weak signal leave less than the contrasts imply; other correlations add to it.
+    centres = implied * np.array([0.3, 0.7, 1.5])
+    widths = np.hypot(1, centres / 2)
+    same = logsumexp(-(((observed - centres) / widths) ** 2) / 2 - np.log(widths), b=1 / 3)
+    return float(np.clip(same + observed**2 / 2, -MOST_STRUCTURE_ODDS, MOST_STRUCTURE_ODDS))
+
+
+def column_odds(shared: SharedRows, own: Contrasts, others: Contrasts | None, labels: Ints) -> Floats:
+    """For each measure: that the source's column means what the target's does, not its opposite or another thing."""
+    means = shared.means(own)
+    rest = means if others is None else np.where(others.known, shared.means(others), means)
+
+    def by_column(terms: Floats) -> Floats:
+        return np.bincount(shared.columns, terms)[shared.columns]
+
+    # Each witness gives an estimate of the factor between the target's contrast and the source's: a sum of
+    # products, over a sum of squares, with a variance.
+    witnesses = []
+    members = one_hot(labels, len(means))
+    if np.count_nonzero(members.sum(axis=0)) > 1:
+        expected = members[labels >= 0] @ means
+        expected -= expected.mean(axis=0)
+        squares = by_column((expected**2).sum(axis=0))
+        witnesses.append(
+            (by_column((expected * shared.values[labels >= 0]).sum(axis=0)), squares, squares, 0.4)
+        )
+    observed, implied, noise = shared.correlation_with_rest(means, rest)
+    witnesses.append((by_column(observed), by_column(implied), by_column(noise), 0.75))
+    if others is not None:
+        ours, theirs = own.alongside(others)
+        variances = 1 / np.maximum(ours.rows, 1e-6) + 1 / np.maximum(theirs.rows, 1e-6) + 0.02
+        size = (ours.values**2 + theirs.values**2) / 2
+        products = by_column((ours.values * theirs.values).sum(axis=0))
+        witnesses.append(
+            (products, by_column(size.sum(axis=0)), by_column((size * variances).sum(axis=0)), 0.5)
+        )
+    fits = np.zeros((3, means.shape[1]))
+    for products, squares, noise, slack in witnesses:
+        precision = squares**2 / (noise + (slack * squares) ** 2 + 1e-12)
+        factor = np.clip(products / np.maximum(squares, 1e-12), -1.5, 1.5)
+        fits -= (factor - np.array([[1], [0], [-1]])) ** 2 * precision / 2
+    return np.asarray(fits[0] - logsumexp(fits[1:], axis=0, b=np.array([[0.3], [0.7]])))
+
+
+def misplaced_classes(own: Contrasts, reference: Contrasts) -> Ints:
+    """The classes that fit the reference far better under each other's names."""
+    own, reference = own.alongside(reference)
+    classes = np.flatnonzero(own.known.any(axis=1))
+    if len(classes) < 3 or (cells := own.known.sum() / len(classes)) < 3:
+        return np.array([], dtype=np.intp)
+    cosines = unit_rows(own.values[classes]) @ unit_rows(reference.values[classes]).T
+    _, best = linear_sum_assignment(cosines, maximize=True)
+    matched = cosines[np.arange(len(classes)), best]
+    # Unrelated columns let some order fit by luck, the more so the fewer they are.
+    luck = np.sqrt(2 * np.log(len(classes)) / min(cells, 60))
+    if matched.mean() < min(luck + 0.05, 0.85):
+        return np.array([], dtype=np.intp)
+    moved = matched - cosines.diagonal() > 0.25 + luck / 3
+    # A class has moved only if the one whose place it took has moved too.
+    return np.asarray(classes[moved & moved[best]])

@@ -1,0 +1,134 @@
+"""Keeps track of the sources through a study: who answers, what each sent, and the weight that each gets."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+
+from fedcwan.common.arrays import Floats, Ints
+from fedcwan.common.losses import conditional_weights, divergences
+from fedcwan.common.messages import ClassMeans, Payload, ReasonCode, Request
+from fedcwan.server.audit import RoundRecord, SentMessage, SourceAudit, status_of
+from fedcwan.server.evidence.findings import Findings
+from fedcwan.server.partners import Absence, Partners
+from fedcwan.server.training import spread_over_classes
+
+Expected = TypeVar("Expected", bound=Payload)
+
+
+class Roster:
+    def __init__(self, partners: Partners) -> None:
+        self._partners = partners
+        self._absences: dict[str, str] = {}
+        self._sent: defaultdict[str, list[SentMessage]] = defaultdict(list)
+        self._rounds: defaultdict[str, list[RoundRecord]] = defaultdict(list)
+
+    def ask(self, round_number: int, request: Request, expected: type[Expected]) -> dict[str, Expected]:
+        """The replies, in the order of the sites' names."""
+        asked = {name: request for name in self._partners.names if name not in self._absences}
+        replies = {}
+        for name, answer in sorted(self._partners.exchange(round_number, asked).items()):
+            if isinstance(answer, Absence):
+                self.dismiss(name, answer.reason)
+            elif isinstance(answer.reply, expected):
+                replies[name] = answer.reply
+                self._sent[name].append(
+                    SentMessage(round=round_number, message=expected.__name__, bytes=answer.size)
+                )
+        return replies
+
+    def dismiss(self, name: str, reason: str) -> None:
+        self._absences[name] = reason
+
+    def record_round(
+        self,
+        round_number: int,
+        replies: Mapping[str, ClassMeans],
+        sources: Mapping[str, Findings],
+        target_means: Floats,
+        shares: Floats,
+    ) -> None:
+        if not replies:
+            return
+        means, class_weights = spread_over_classes(list(replies.values()), shares)
+        gaps = divergences(*map(torch.as_tensor, (target_means, means, class_weights)))
+        trust = np.array([sources[name].trust for name in replies])
+        # An excluded source leaves the formula, and is shown the weight that it would have beside the others.
+        conditional = np.full(
+            len(trust), float(torch.sigmoid(gaps[trust > 0] if trust.any() else gaps).mean())
+        )
+        conditional[trust > 0] = conditional_weights(gaps[trust > 0]).numpy()
+        applied = trust * conditional
+        applied /= applied.max() or 1.0
+        for name, *values in zip(replies, gaps.tolist(), conditional, trust, applied, strict=True):
+            fields = dict(zip(("divergence", "conditional_weight", "trust", "weight"), values, strict=True))
+            self._rounds[name].append(RoundRecord(round=round_number, **fields))
+
+    def audits(
+        self,
+        sources: Mapping[str, Findings],
+        replies: Mapping[str, ClassMeans],
+        target_means: Floats,
+        gain: float | None,
+    ) -> tuple[SourceAudit, ...]:
+        credit = {name: source.trust**2 * source.agreement for name, source in sources.items()}
+        return tuple(
+            self._absent(name)
+            if name in self._absences
+            else self._present(name, sources[name], replies[name], target_means).model_copy(
+                update={
+                    "approximate_contribution": gain and gain * credit[name] / (sum(credit.values()) or 1)
+                }
+            )
+            for name in self._partners.names
+        )
+
+    def _absent(self, name: str) -> SourceAudit:
+        return SourceAudit(
+            name=name,
+            status="absent",
+            reason=self._absences[name],
+            weight=0,
+            conditional_weight=0,
+            trust=0,
+            bytes_sent=sum(message.bytes for message in self._sent[name]),
+            sent=tuple(self._sent[name]),
+            rounds=tuple(self._rounds[name]),
+        )
+
+    def _present(self, name: str, source: Findings, reply: ClassMeans, target_means: Floats) -> SourceAudit:
+        last, n_classes = self._rounds[name][-1], len(target_means)
+        gaps = np.square(reply.means - target_means[reply.classes]).sum(axis=1)
+        usual = ReasonCode.SOUND if status_of(last.weight) == "used" else ReasonCode.WEAK_SIGNAL
+        faults = source.faults or ({} if usual is ReasonCode.SOUND else {usual: usual.sentence})
+        return SourceAudit(
+            name=name,
+            status=status_of(last.weight),
+            reason=next(iter(faults.values()), usual.sentence),
+            weight=last.weight,
+            conditional_weight=last.conditional_weight,
+            bytes_sent=sum(message.bytes for message in self._sent[name]),
+            trust=source.trust,
+            rows=int(source.summary.row_counts.sum(dtype=np.int64)),
+            flags=tuple(code.name.lower() for code in faults),
+            evidence=tuple(source.evidence),
+            rounds=tuple(self._rounds[name]),
+            class_recall=_by_class(source.summary.recall, reply.classes, n_classes),
+            class_divergence=_by_class(gaps, reply.classes, n_classes),
+            class_map=_by_class(on_map(reply.means, target_means), reply.classes, n_classes),
+            columns=source.columns,
+            sent=tuple(self._sent[name]),
+        )
+
+
+def on_map(means: Floats, target_means: Floats) -> Floats:
+    """Places on the two axes along which the target's class means differ most."""
+    middle = target_means.mean(axis=0)
+    return np.asarray((means - middle) @ np.linalg.svd(target_means - middle, full_matrices=False)[2][:2].T)
+
+
+def _by_class(values: Floats, classes: Ints, n_classes: int) -> tuple[Any, ...]:
+    known = dict(zip(classes.tolist(), values.astype(float).round(4).tolist(), strict=True))
+    return tuple(known.get(index) for index in range(n_classes))

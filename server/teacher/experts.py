@@ -1,0 +1,83 @@
+"""Ordinary classifiers, which beat propagation where labels are plentiful or most columns are useless."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from fedcwan.common.arrays import Floats, Ints, Matrix, class_averages, is_sparse
+from fedcwan.server.forest import Forest
+from fedcwan.server.model import Layer
+
+Classifier = Layer | Forest
+# Given encoded rows and labels that cover every class.
+Expert = Callable[[Matrix, Ints], Classifier]
+
+
+def experts_for(encoded: Matrix, counts: Floats, *, is_table: bool) -> list[Expert]:
+    """Those that stand a chance, given the labels in each class."""
+    if counts.min() < 1:
+        return []
+    labels, per_class = counts.sum(), counts.mean()
+    experts: list[Expert] = []
+    if per_class >= 15 and (is_table or labels >= 1000 or is_sparse(encoded)):
+        experts.append(lambda rows, known: _logistic(rows, known, 1.0 if is_table else 30.0))
+    if is_table and per_class >= 3 and encoded.shape[1] >= 30:
+        experts.append(_sparse_discriminant)
+    if is_table and labels >= 100 and per_class >= 20 and len(counts) <= 30 and encoded.shape[1] <= 1000:
+        experts.append(_boosted_trees)
+    return experts
+
+
+def _logistic(rows: Matrix, labels: Ints, freedom: float) -> Layer:
+    import warnings
+
+    from sklearn.exceptions import ConvergenceWarning
+    from sklearn.linear_model import LogisticRegression
+
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        fitted = LogisticRegression(C=freedom).fit(rows, labels)
+    lacking = labels.max() + 1 - len(fitted.coef_)
+    return Layer(
+        np.pad(fitted.coef_.T, ((0, 0), (lacking, 0))), np.pad(fitted.intercept_, (lacking, 0)), "linear"
+    )
+
+
+def _sparse_discriminant(rows: Floats, labels: Ints) -> Layer:
+    """Nearest class mean, with each column weighted by the chance that it tells the classes apart at all."""
+    counts = np.bincount(labels)
+    means = class_averages(rows, labels).astype(np.float64)
+    middle = counts @ means / len(labels)
+    squares = np.square(rows - means[labels]).sum(axis=0)
+    variances = (squares + 4) / (len(labels) - len(counts) + 4)
+    evidence = counts @ np.square(means - middle) / variances
+    # A useful column's class means are taken to vary half as much as its rows.
+    shrinkage = counts.mean() / (counts.mean() + 2)
+    log_ratios = (shrinkage * evidence + (len(counts) - 1) * np.log(1 - shrinkage)) / 2
+    useful = np.full(len(variances), 0.1)
+    for _ in range(20):
+        share = (useful.sum() + 1) / (len(useful) + 2)
+        useful = (1 + np.tanh((log_ratios + np.log(share / (1 - share))) / 2)) / 2
+    gaps = shrinkage * (means - middle)
+    weight = gaps * useful / variances
+    return Layer(weight.T, -(weight * (middle + gaps / 2)).sum(axis=1), "linear")
+
+
+def _boosted_trees(rows: Floats, labels: Ints) -> Forest:
+    from sklearn.ensemble import HistGradientBoostingClassifier
+
+    fitted = HistGradientBoostingClassifier(max_depth=10, random_state=0).fit(rows, labels)
+    # scikit-learn has no public view of these trees; a test compares the copy with the original.
+    trees = [tree.nodes for one_round in fitted._predictors for tree in one_round]
+    starts = np.cumsum([0, *map(len, trees)])[:-1]
+    nodes = np.concatenate(trees)
+    children = (
+        np.column_stack([nodes["left"], nodes["right"]]) + np.repeat(starts, list(map(len, trees)))[:, None]
+    )
+    return Forest(
+        roots=starts.reshape(len(fitted._predictors), -1),
+        columns=nodes["feature_idx"].astype(np.int64),
+        thresholds=nodes["num_threshold"],
+        children=np.where(nodes["is_leaf"][:, None], np.arange(len(nodes))[:, None], children),
+        values=nodes["value"],
+        baseline=fitted._baseline_prediction.ravel(),
+    )

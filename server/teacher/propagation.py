@@ -1,0 +1,121 @@
+"""Spreads a few labels, and the partners' advice, over all of the target's rows."""
+
+import numpy as np
+
+from fedcwan.common.arrays import Floats, Ints, one_hot, sample_by_class, softmax, standardised, unit_rows
+from fedcwan.common.defaults import PropagationWeights
+from fedcwan.server.teacher.graph import neighbour_graph
+
+SMOOTHING_STEPS = 5
+PASSES = 3
+# The kernel solve is cubic. Further labels still hold their rows in the passes.
+MOST_KERNEL_ROWS = 1000
+# The weights are stated for this many labels a class, and this many classes.
+USUAL_LABELS = 3
+USUAL_CLASSES = 10
+
+
+class Propagation:
+    """What depends on no label is computed once, so that other labels or other advice cost little."""
+
+    def __init__(self, rows: Floats, labels: Ints, n_classes: int, weights: PropagationWeights) -> None:
+        self.graph = neighbour_graph(rows, n_classes)
+        self._rows, self._n_classes, self._weights = rows, n_classes, weights
+        known = np.flatnonzero(labels >= 0)
+        most = max(MOST_KERNEL_ROWS // n_classes, USUAL_LABELS)
+        self._anchors = known[sample_by_class(labels[known], most, np.random.default_rng(0))]
+        smooth = self._smoothed()
+        cosines = smooth @ smooth[self._anchors].T
+        self._kernel = cosines + weights.curvature * np.exp(cosines - 1)
+        ridge = weights.refit_ridge * len(rows) / 256 * np.eye(rows.shape[1], dtype=np.float32)
+        self._whitened = rows @ np.linalg.inv(rows.T @ rows + ridge)
+        self._leverage = np.einsum("ij,ij->i", self._whitened, rows)[:, None]
+
+    def logits(self, labels: Ints, similarity: Floats | None = None, prior: Floats | None = None) -> Floats:
+        """`labels` may hide some that the constructor saw."""
+        weights, known = self._weights, one_hot(labels, self._n_classes)
+        counts = known.sum(axis=0)
+        plenty = max(float(counts.sum()) / max(np.count_nonzero(counts), 1), 1) / USUAL_LABELS
+        blur = self._blur(similarity, plenty)
+        from_labels, sizes = self._regress(labels, blur, plenty)
+        from_partners: Floats = np.zeros_like(known)
+        if prior is not None:
+            strength = float(np.tanh((prior - prior.mean(axis=1, keepdims=True)).std() / weights.prior_scale))
+            from_partners = strength * standardised(prior).astype(np.float32)
+            damping = 1 / (1 + weights.prior_damping * strength / plenty**weights.prior_fading)
+            from_labels, sizes = damping * from_labels, damping**weights.size_damping * sizes
+        heat = (self._n_classes / USUAL_CLASSES) ** weights.heat_power
+        scores = weights.first_labels * from_labels + weights.first_prior * from_partners
+        scores = heat * (scores + weights.first_sizes * sizes)
+        steady = weights.labels * from_labels + weights.prior * from_partners
+        # Where the classes look equally large, a pass evens out their soft sizes; otherwise it trusts them.
+        size_feedback = (
+            weights.unevenness * float(np.tanh(weights.unevenness_scale * sizes.std())) - weights.evening
+        )
+        for step in range(PASSES):
+            soft = np.where(labels[:, None] >= 0, known, softmax(scores))
+            masses = soft.sum(axis=0) + 1e-3
+            # A class that claims rows with more certainty than others is overconfident, not large.
+            sharpness = np.log(np.einsum("ij,ij->j", soft, soft) / masses + 1e-3)
+            fading = weights.refit * self._refit(soft / masses**weights.mass_power, blur)
+            fading += weights.sizes * sizes - weights.sharpness * sharpness
+            scores = steady + weights.neighbours * (self.graph @ soft) + weights.decay**step * fading
+            scores = heat * (scores + size_feedback * np.log(masses / masses.mean()))
+        return scores
+
+    def _smoothed(self) -> Floats:
+        """Rows averaged over their neighbourhoods, with most weight on directions that neighbours share."""
+        rows, weights = self._rows, self._weights
+        variances = np.square(rows).mean(axis=0) + 1e-8
+        spread = self.graph @ rows
+        shared = np.maximum((spread * rows).mean(axis=0) / variances, 0)
+        smooth = rows + weights.smoothing * spread
+        for _ in range(SMOOTHING_STEPS - 1):
+            smooth = rows + weights.smoothing * (self.graph @ smooth)
+        return unit_rows(
+            smooth * np.exp(weights.shared_power * shared) / np.sqrt(1 + weights.whitening * variances)
+        )
+
+    def _blur(self, similarity: Floats | None, plenty: float) -> Floats | None:
+        """Lets each class borrow evidence from those like it, the more so the fewer the labels."""
+        if similarity is None:
+            return None
+        sizes, axes = np.linalg.eigh(similarity)
+        sizes = np.maximum(sizes, 0.05)
+        doubt = self._weights.geometry / plenty**self._weights.geometry_fading
+        return np.asarray(axes * (sizes / (sizes + doubt)) @ axes.T, dtype=np.float32)
+
+    def _regress(self, labels: Ints, blur: Floats | None, plenty: float) -> tuple[Floats, Floats]:
+        """Kernel ridge regression from the labelled rows: each row's scores, and a hint of each class's size."""
+        weights = self._weights
+        used = labels[self._anchors] >= 0
+        goals = one_hot(labels[self._anchors[used]], self._n_classes)
+        counts = goals.sum(axis=0)
+        present = counts > 0
+        if present.sum() < 2:
+            return np.zeros((len(labels), self._n_classes), np.float32), np.zeros(self._n_classes, np.float32)
+        gram = self._kernel[np.ix_(self._anchors[used], used)] + weights.ridge * np.eye(len(goals))
+        coefficients = np.zeros((len(used), self._n_classes), dtype=np.float32)
+        coefficients[used] = np.linalg.solve(gram, goals - present / present.sum())
+        scores = self._kernel @ coefficients
+        # A class's mean score estimates its share of the rows, but rises with its number of labels too.
+        means = scores.mean(axis=0)
+        scores -= means
+        log_counts = np.log(np.maximum(counts, 1))
+        sizes = (
+            means / (scores.std() + 1e-6)
+            - weights.count_discount * (log_counts - log_counts[present].mean()) * present
+        )
+        scale = plenty**weights.label_growth * float(present.mean()) ** weights.missing_class_power
+        return scale * _blurred(scores, blur), plenty**weights.size_growth * sizes
+
+    def _refit(self, goals: Floats, blur: Floats | None) -> Floats:
+        """Ridge regression on all rows' soft labels, with each row left out of its own score."""
+        goals = goals / goals.max()
+        goals -= goals.mean(axis=0)
+        scores = (self._whitened @ (self._rows.T @ goals) - self._leverage * goals) / (1 - self._leverage)
+        return _blurred(scores / (np.abs(scores).max() + 1e-30), blur)
+
+
+def _blurred(scores: Floats, blur: Floats | None) -> Floats:
+    return standardised(scores if blur is None else scores @ blur)
