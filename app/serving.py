@@ -2,16 +2,15 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from fedcwan.commands.table_options import TARGET
-from fedcwan.common.deployment.kits import Address, state_folder
+from fedcwan.commands.table_options import TARGET, TableOptions
+from fedcwan.common.deployment.kits import Address, ServerKit, state_folder
 from fedcwan.common.errors import InputError
-from fedcwan.common.matching import check_site, describe_match
-from fedcwan.common.reading import ReadOptions, read_site
+from fedcwan.common.matching import check_site, class_indices, describe_match
+from fedcwan.common.reading import read_site
 from fedcwan.common.site_data import SiteData
-from fedcwan.common.study import Study
 from fedcwan.console import say, show_audit
 from fedcwan.server.deployment.attendance import Attendance, Patience
 from fedcwan.server.deployment.checkpoint import Checkpoint
@@ -22,15 +21,26 @@ from fedcwan.server.outcome import Outcome
 from fedcwan.server.run_folder import FILES, claim, write_run
 
 
-def read_target(data: Path, options: ReadOptions, study: Study) -> SiteData:
+def read_target(data: Path, table: TableOptions, kit: ServerKit) -> SiteData:
+    study = kit.study
+    kept = {option: values for option, values in kit.reading.items() if not table.given.get(option)}
+    if words := [f"--{option.replace('_', '-')} {value}" for option in kept for value in kept[option]]:
+        say(f"As for `fedcwan init`: {' '.join(words)}")
     shared = tuple(column.name for column in study.shared_columns)
-    target = read_site(data, replace(options, known_columns=shared), name=TARGET, role="target")
+    options = TableOptions({**table.given, **kept}).read_options(known_columns=shared)
+    target = read_site(data, options, name=TARGET, role="target")
     check_site(target, study)
+    strays = target.labels[(target.labels >= 0) & (class_indices(target, study) < 0)]
+    if len(strays):
+        raise InputError(
+            f"{data} has the label {target.classes[strays[0]]!r}, which is not among the study's classes. "
+            "Correct it or leave it blank, or make a new study with `fedcwan init`."
+        )
     if not target.classes and not shared:
         raise InputError(
-            f"{data} has no labelled row, and the study shares no column. Label a few rows of each class, "
-            "and name their column with --label."
+            f"{data} has no labelled row, and the study shares no column. Label a few rows of each class."
         )
+    say(*target.notes, *describe_match(target, study), "")
     return target
 
 
@@ -38,7 +48,7 @@ def read_target(data: Path, options: ReadOptions, study: Study) -> SiteData:
 class Serving:
     kit: Path
     data: Path
-    options: ReadOptions
+    table: TableOptions
     bind: Sequence[str]
     patience: Patience
     seed: int
@@ -56,8 +66,7 @@ class Serving:
             raise InputError(f"{self.data} is an input, and would be lost. Give --out another name.")
         ports = dict.fromkeys(address.port for address in kit.addresses)
         addresses = [Address.parse(text, port) for text in self.bind for port in ports] or kit.addresses
-        target = read_target(self.data, self.options, kit.study)
-        say(*target.notes, *describe_match(target, kit.study), "")
+        target = read_target(self.data, self.table, kit)
         with ExitStack() as stack:
             # The port comes first: it keeps a second server away from the checkpoint.
             sockets = list(map(stack.enter_context, open_sockets(addresses)))

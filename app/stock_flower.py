@@ -30,7 +30,7 @@ def _host(grid: Grid, context: Context) -> Hosting:
     config = context.run_config
     kit, out = ServerKit.load(Path(str(config["kit"]))), Path(str(config["out"]))
     claim(out, overwrite=False)
-    target = read_target(Path(str(config["data"])), _table_options(config).read_options(), kit.study)
+    target = read_target(Path(str(config["data"])), _table_options(config), kit)
     deadline = float(config["deadline"])
     node_ids = _named_nodes(str(config["sites"])) or _connected_nodes(grid, len(kit.sites), deadline)
     partners = GridPartners(grid, context.run_id, kit.study, node_ids, deadline)

@@ -8,6 +8,9 @@ import typer
 from fedcwan.commands.table_options import TARGET, TableOptions, with_table_options
 from fedcwan.common.defaults import DEFAULTS
 
+# `server` takes these over. Without --label, it would read the labels as one more column.
+_MEANINGS = "label", "id", "drop", "keep", "kind", "rename_column", "rename_class", "rename_category"
+
 
 @with_table_options
 def init(
@@ -43,7 +46,8 @@ def init(
     addresses = list(dict.fromkeys(map(Address.parse, host)))
     data = read_site(target, table.read_options(), name=TARGET, role="target")
     plan = plan_study(data, share, classes or ()).model_copy(update={"rounds": rounds})
-    kit = create_study(study, plan, addresses, site, days)
+    meanings = {option: values for option, values in table.given.items() if values and option in _MEANINGS}
+    kit = create_study(study, plan, addresses, site, days, meanings)
     say(*data.notes, "", *describe_kits(kit.study), "")
     say(f"Keep {study / SERVER_KIT}. Send each site its own kit, by a private channel:")
     say(*(f"  {study / name}.kit" for name in kit.sites))

@@ -53,7 +53,7 @@ def server(
     Serving(
         kit=kit,
         data=data,
-        options=table.read_options(),
+        table=table,
         bind=bind or (),
         patience=Patience(deadline, round_deadline, quorum),
         seed=seed,

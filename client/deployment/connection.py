@@ -64,7 +64,6 @@ class _Line(FleetHttpClient):
         self._proxy = _proxy_for(address)
         key = private_key_from(kit.private_key)
         context = ssl.create_default_context(cadata=kit.authority)
-        context.minimum_version = ssl.TLSVersion.TLSv1_3
         # The parent's constructor would build a client that takes its settings from the environment.
         self._base_url = f"https://{address}"
         self._interceptors = (NodeAuthHttpInterceptor(key, key.public_key()),)
@@ -90,7 +89,7 @@ class _Line(FleetHttpClient):
         if refusal := Refusal.__members__.get(headers.get(REFUSAL_HEADER, "")):
             raise RefusedError(refusal)
         if response.status_code != httpx.codes.OK:
-            raise StudyError(f"The server at {self.address} failed with HTTP status {response.status_code}.")
+            raise UnreachableError(f"The server at {self.address} gave HTTP status {response.status_code}.")
         is_plain = "transfer-encoding" not in headers and "content-encoding" not in headers
         if not is_plain or int(headers.get("content-length", self._size_limit + 1)) > self._size_limit:
             raise StudyError("Refused the server's message: it is over the study's size limit.")

@@ -130,7 +130,7 @@ class Site:
                 f"this site has used the {self.policy.max_rounds} rounds that its policy allows over all "
                 "runs. To take part in another run, allow more with --max-rounds."
             )
-        source.first_layer = ledger.layer_after(round_number - 1)  # type: ignore[assignment]
+        source.first_layer = ledger.layer_after(round_number - 1)
         reply = source.answer(round_number, request)
         if isinstance(reply, Failure):
             self.failure = f"No class has the {self.policy.min_rows} rows that the policy asks for."

@@ -133,6 +133,8 @@ class ServerKit(Kit):
     # Public keys: by name for the study's sites, and those that were revoked.
     sites: dict[str, str] = {}
     revoked: tuple[str, ...] = ()
+    # The options that told `init` what the target's columns mean, as they were typed.
+    reading: dict[str, tuple[str, ...]] = {}
 
 
 def state_folder(kit: Path) -> Path:

@@ -13,6 +13,8 @@ from fedcwan.common.arrays import is_sparse
 from fedcwan.common.errors import InputError, StudyError
 from fedcwan.common.site_data import SiteData
 
+_CELLS_AT_ONCE = 1_000_000
+
 
 @dataclass(frozen=True)
 class Store:
@@ -25,6 +27,8 @@ class Store:
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
         self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.path.exists():
+            self.path.touch(mode=0o600)
         try:
             with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
                 database.execute("BEGIN IMMEDIATE")
@@ -61,8 +65,10 @@ def data_digest(data: SiteData) -> str:
     if is_sparse(values):
         arrays = [values.data, values.indices.astype(np.int64), values.indptr.astype(np.int64)]
     else:
-        # A gap has several bit patterns.
-        arrays = [np.nan_to_num(values), np.isnan(values)]
+        # In blocks, to spare memory. A gap has several bit patterns, and so has zero.
+        step = max(1, _CELLS_AT_ONCE // values.shape[1])
+        blocks = (values[start : start + step] for start in range(0, len(values), step))
+        arrays = [digest_of(np.nan_to_num(block) + 0, np.isnan(block)) for block in blocks]
     columns = [(column.name, column.categories) for column in data.layout.columns]
     labels = data.labels.astype(np.int64)
     return digest_of(*arrays, labels, values.shape, columns, data.classes, data.ids, data.kind)

@@ -2,7 +2,7 @@
 
 import re
 import secrets
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fedcwan.common.deployment.fleet import size_limit
@@ -18,7 +18,12 @@ _SITE_NAME = re.compile(r"\w([\w .-]{0,48}\w)?")
 
 
 def create_study(
-    folder: Path, study: Study, addresses: Sequence[Address], names: Sequence[str], days: int
+    folder: Path,
+    study: Study,
+    addresses: Sequence[Address],
+    names: Sequence[str],
+    days: int,
+    reading: Mapping[str, Sequence[str]],
 ) -> ServerKit:
     if folder.exists() and (not folder.is_dir() or any(folder.glob("*.kit"))):
         raise InputError(
@@ -33,6 +38,7 @@ def create_study(
     for index, name in enumerate(names):
         _check_name(name, names[:index])
     server = found_study(study.model_copy(update={"id": secrets.token_hex(16)}), addresses, days)
+    server = server.model_copy(update={"reading": {option: tuple(reading[option]) for option in reading}})
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     (folder / IT_NOTE).write_text(_it_note(server), encoding="utf-8")
     return _enrol_all(folder, server, names)

@@ -37,7 +37,9 @@ class Rehearsal(ExitStack):
         self._options = ReadOptions(label=label)
         study = plan_study(read_site(target, self._options, name="target", role="target"), "all")
         study = study.model_copy(update={"rounds": rounds})
-        self.kit = create_study(folder, study, [Address(host=host, port=self.port)], list(sources), days=1)
+        self.kit = create_study(
+            folder, study, [Address(host=host, port=self.port)], list(sources), days=1, reading={}
+        )
 
     def site(self, name: str) -> Site:
         """It gets the secret that a simulation would give it, so that two rehearsals can be compared."""

@@ -5,9 +5,9 @@ import threading
 import pytest
 from deploy.support import ask, edit, intercept, join, listener, serve
 
+from fedcwan.commands.table_options import TableOptions
 from fedcwan.common.errors import InputError, StudyError
 from fedcwan.common.messages import SummaryRequest, Verdict
-from fedcwan.common.reading import ReadOptions
 from fedcwan.server.deployment.checkpoint import Checkpoint
 from fedcwan.server.partners import Absence
 from fedcwan.serving import read_target
@@ -89,7 +89,7 @@ def test_a_restart_with_other_data_needs_approval_and_a_finished_run_is_kept(stu
 
 def test_an_answer_is_replayed_only_for_the_request_that_it_answered(study):
     plan = study.kit.study
-    checkpoint = Checkpoint(study.folder, read_target(study.target, ReadOptions(), plan), plan, seed=0)
+    checkpoint = Checkpoint(study.folder, read_target(study.target, TableOptions(), study.kit), plan, seed=0)
     checkpoint.begin(start_over=False)
     asked, answers = {"north": SummaryRequest()}, {"north": Absence("It was away.")}
     for round_number in (0, 1):

@@ -3,13 +3,15 @@ import socket
 import stat
 
 import pytest
-from deploy.support import fedcwan, listener, table
+from deploy.support import edit, fedcwan, listener, table
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from fedcwan.client.deployment.connection import Connection
+from fedcwan.commands.table_options import TableOptions
 from fedcwan.common.deployment.kits import Address, ServerKit, SiteKit
 from fedcwan.common.errors import InputError
+from fedcwan.serving import read_target
 from fedcwan.simulations.rehearsal.processes import free_port
 
 
@@ -83,6 +85,18 @@ def test_adding_and_revoking_leave_the_other_kits_alone(init):
         fedcwan("site", "add", folder, "NORTH")
     with pytest.raises(InputError, match="no site 'south'"):
         fedcwan("site", "revoke", folder, "south")
+
+
+def test_the_server_reads_its_table_as_init_did(init, tmp_path):
+    path = tmp_path / "target.csv"
+    edit(path, lambda rows: rows.rename(columns={"label": "kind"}))
+    kit = ServerKit.load(init("--site", "north", "--label", "kind", "--drop", "height") / "server.kit")
+    target = read_target(path, TableOptions(), kit)
+    assert target.classes == kit.study.classes
+    assert [column.name for column in target.layout.columns] == ["coat", "own0", "weight"]
+    edit(path, lambda rows: rows.assign(kind=rows.kind.mask(rows.index == 20, "wolf")))
+    with pytest.raises(InputError, match="'wolf', which is not among"):
+        read_target(path, TableOptions(), kit)
 
 
 def test_an_earlier_study_is_never_overwritten(init):
