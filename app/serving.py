@@ -7,7 +7,8 @@ from pathlib import Path
 
 from fedcwan.commands.table_options import TARGET, TableOptions
 from fedcwan.common.deployment.kits import Address, ServerKit, state_folder
-from fedcwan.common.errors import InputError
+from fedcwan.common.deployment.store import ResumableError
+from fedcwan.common.errors import InputError, StudyError
 from fedcwan.common.matching import check_site, class_indices, describe_match
 from fedcwan.common.reading import read_site
 from fedcwan.common.site_data import SiteData
@@ -18,7 +19,7 @@ from fedcwan.server.deployment.fleet_grid import FleetGrid
 from fedcwan.server.deployment.hosting import LiveKit, describe_listener, host_study
 from fedcwan.server.deployment.listener import listening, open_sockets
 from fedcwan.server.outcome import Outcome
-from fedcwan.server.run_folder import FILES, claim, write_run
+from fedcwan.server.run_folder import claim, with_inputs, write_run
 
 
 def read_target(data: Path, table: TableOptions, kit: ServerKit) -> SiteData:
@@ -62,8 +63,6 @@ class Serving:
                 f"The quorum is {self.patience.quorum}, and the study has {len(kit.sites)} sites. "
                 "Lower --quorum, or use `fedcwan site add`."
             )
-        if self.data.resolve() in {(out / name).resolve() for name in FILES}:
-            raise InputError(f"{self.data} is an input, and would be lost. Give --out another name.")
         ports = dict.fromkeys(address.port for address in kit.addresses)
         addresses = [Address.parse(text, port) for text in self.bind for port in ports] or kit.addresses
         target = read_target(self.data, self.table, kit)
@@ -71,12 +70,12 @@ class Serving:
             # The port comes first: it keeps a second server away from the checkpoint.
             sockets = list(map(stack.enter_context, open_sockets(addresses)))
             checkpoint = Checkpoint(self.state or state_folder(self.kit), target, kit.study, self.seed)
-            claim(out, overwrite or checkpoint.has_written(out))
+            claim(out, overwrite or checkpoint.has_written(out), [self.data])
             checkpoint.begin(start_over)
 
             def deliver(outcome: Outcome) -> None:
                 checkpoint.note_writing(out)
-                write_run(out, target, outcome)
+                write_run(out, target, with_inputs(outcome, {TARGET: self.data}))
                 say("")
                 show_audit(outcome.audit)
                 say("", f"Wrote the RUN to {out}. Telling the sites that the study is over.")
@@ -84,7 +83,12 @@ class Serving:
             with listening(sockets, live_kit, grid, say):
                 say(*describe_listener(kit, sockets))
                 say(f"Waiting up to {self.patience.deadline:g} s for {', '.join(grid.node_ids) or 'nobody'}.")
-                host_study(
-                    target, Attendance(grid, kit.study, self.patience, say, checkpoint), self.seed, deliver
-                )
+                attendance = Attendance(grid, kit.study, self.patience, say, checkpoint)
+                try:
+                    host_study(target, attendance, self.seed, deliver)
+                except (InputError, StudyError) as error:
+                    # Replaying these answers could only fail again.
+                    if not isinstance(error, ResumableError):
+                        checkpoint.finish()
+                    raise
             checkpoint.finish()

@@ -22,7 +22,7 @@ def server(
         typer.Option(metavar="ADDRESS[:PORT]", help="Where to listen. Repeats.  [default: the kit's hosts]"),
     ] = None,
     deadline: Annotated[
-        float, typer.Option(metavar="SECONDS", min=0, help="How long to wait for all sites to join.")
+        float, typer.Option(metavar="SECONDS", min=1, help="How long to wait for all sites to join.")
     ] = 600,
     quorum: Annotated[
         int, typer.Option(metavar="N", min=0, help="The fewest sites to start with after the deadline.")
@@ -31,7 +31,7 @@ def server(
         float | None,
         typer.Option(
             metavar="SECONDS",
-            min=0,
+            min=1,
             help=f"How long to wait for a reply.  [default: the deadline, up to {ROUND_DEADLINE}]",
         ),
     ] = None,

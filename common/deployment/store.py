@@ -16,6 +16,10 @@ from fedcwan.common.site_data import SiteData
 _CELLS_AT_ONCE = 1_000_000
 
 
+class ResumableError(StudyError):
+    """Once its cause is mended, the same command goes on where it stopped."""
+
+
 @dataclass(frozen=True)
 class Store:
     """An SQLite file. A transaction is on the disk whole, or not at all."""
@@ -40,12 +44,12 @@ class Store:
                         database.execute(statement)
                 yield database
         except sqlite3.OperationalError as error:
-            raise StudyError(
+            raise ResumableError(
                 f"Could not write to {self.path} ({error}). What it held is safe. "
                 "See that the disk has room and can be written to, then repeat the command."
             ) from None
         except sqlite3.DatabaseError as error:
-            raise StudyError(f"{self.path} is damaged ({error}). Restore it from a backup.") from None
+            raise ResumableError(f"{self.path} is damaged ({error}). Restore it from a backup.") from None
 
 
 def digest_of(*parts: object) -> str:

@@ -1,9 +1,9 @@
 """Partners that may be late, silent or revoked: who is waited for, for how long, and what is remembered."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 
-from fedcwan.common.errors import StudyError
+from fedcwan.common.deployment.store import ResumableError
 from fedcwan.common.messages import Request
 from fedcwan.common.study import Study
 from fedcwan.common.wire import RUN_ID
@@ -25,13 +25,14 @@ class Patience:
     quorum: int
 
 
-@dataclass(frozen=True)
+@dataclass
 class Attendance:
     grid: FleetGrid
     study: Study
     patience: Patience
     say: Callable[[str], None]
     checkpoint: Checkpoint | None = None
+    _has_gathered: bool = False
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -45,7 +46,9 @@ class Attendance:
         answers = self.checkpoint.recall(round_number, requests) if self.checkpoint else {}
         origin = ", from the checkpoint" if answers else ""
         if not answers:
-            answers = self._latecomers() if round_number == 0 else {}
+            # After a restart too, the sites get the whole deadline to come.
+            answers = {} if self._has_gathered else self._latecomers(requests)
+            self._has_gathered = True
             asked = {name: request for name, request in requests.items() if name not in answers}
             answers |= self._ask(round_number, asked, self.patience.round_deadline)
             if self.checkpoint:
@@ -58,13 +61,13 @@ class Attendance:
         self.say(f"Round {round_number} of {self.study.rounds}: {count}{origin}.")
         return {name: answers[name] for name in requests}
 
-    def _latecomers(self) -> dict[str, Answer | Absence]:
+    def _latecomers(self, names: Collection[str]) -> dict[str, Answer | Absence]:
         deadline, quorum = self.patience.deadline, self.patience.quorum
-        joined = self.grid.wait_for_sites(deadline)
-        missing = [name for name in self.names if name not in joined]
-        if len(joined) < quorum:
-            raise StudyError(
-                f"Only {len(joined)} of {len(self.names)} sites joined within {deadline:g} s, and the quorum "
+        joined = self.grid.wait_for_sites(names, deadline)
+        missing = [name for name in names if name not in joined]
+        if missing and len(joined) < quorum:
+            raise ResumableError(
+                f"Only {len(joined)} of {len(names)} sites joined within {deadline:g} s, and the quorum "
                 f"is {quorum}. Missing: {', '.join(missing)}. Have them run `fedcwan check`, then repeat the "
                 "command, with a longer --deadline or a lower --quorum if need be."
             )

@@ -73,11 +73,11 @@ class FleetGrid(SingleRunGrid):
 
     # The study's side.
 
-    def wait_for_sites(self, timeout: float) -> set[str]:
-        """Those that have joined when all have, or when the time is up."""
+    def wait_for_sites(self, names: Collection[str], timeout: float) -> set[str]:
+        """Those of them that have joined when all have, or when the time is up."""
         with self._changed:
-            self._wait(lambda: self.node_ids.keys() - self._clients.keys(), timeout)
-            return self._clients.keys() & self.roster()
+            self._wait(lambda: set(names) - self._clients.keys(), timeout)
+            return set(names).intersection(self._clients, self.roster())
 
     def dismiss(self, name: str) -> None:
         with self._changed:

@@ -62,7 +62,7 @@ def test_without_a_quorum_nothing_is_asked_and_the_client_gives_up(make_study):
 def test_a_second_client_with_the_same_kit_replaces_the_first(study):
     with listener(study.kit) as grid:
         first = join(study.site("north"))
-        grid.wait_for_sites(PATIENCE_SECONDS)
+        grid.wait_for_sites(["north"], PATIENCE_SECONDS)
         second = join(study.site("north"))
         assert "Another client" in str(first.exception(PATIENCE_SECONDS))
         assert not second.done()
@@ -85,6 +85,33 @@ def test_a_restart_with_other_data_needs_approval_and_a_finished_run_is_kept(stu
     assert study.audit.target.rows == 59
     with pytest.raises(InputError, match="--overwrite"):
         serve(study)
+
+
+def test_a_restarted_server_keeps_its_checkpoint_while_too_few_sites_are_back(study, monkeypatch, capsys):
+    def answer_once(header, reply):
+        if header.round:
+            raise Crash
+        return reply
+
+    join(intercept(study.site("north"), answer_once))
+    crash_at(monkeypatch, 1)
+    with pytest.raises(Crash):
+        serve(study, "--round-deadline", 3)
+    with pytest.raises(StudyError, match="quorum is 1"):
+        serve(study, "--deadline", 1)
+    capsys.readouterr()
+    join(study.site("north"))
+    serve(study)
+    assert "Round 0 of 2: 1 of 1 sites answered, from the checkpoint" in capsys.readouterr().out
+
+
+def test_a_run_that_cannot_succeed_is_not_replayed(study):
+    edit(study.target, lambda rows: rows.assign(label=None))
+    with pytest.raises(StudyError, match="no partner reported"):
+        serve(study, "--deadline", 1, "--quorum", 0)
+    join(study.site("north"))
+    serve(study)
+    assert study.audit.sources[0].status == "used"
 
 
 def test_an_answer_is_replayed_only_for_the_request_that_it_answered(study):

@@ -76,7 +76,7 @@ def test_an_approval_covers_the_data_the_study_and_the_policy(study, capsys):
 def test_a_good_connection_is_no_joining(study, capsys):
     with listener(study.kit) as grid:
         check(study)
-        assert grid.wait_for_sites(0) == set()
+        assert grid.wait_for_sites(["north"], 0) == set()
     assert "Connection: good" in capsys.readouterr().out
 
 
