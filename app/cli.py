@@ -4,6 +4,7 @@ import sys
 
 import typer
 
+from fedcwan.commands.audit import audit
 from fedcwan.commands.bench import bench
 from fedcwan.commands.check import check
 from fedcwan.commands.client import client
@@ -29,6 +30,7 @@ app = typer.Typer(
 app.command()(demo)
 app.command(epilog=PER_SITE_HELP)(simulate)
 app.command()(predict)
+app.command()(audit)
 app.command()(init)
 app.add_typer(site, name="site")
 app.command()(check)

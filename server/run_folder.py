@@ -11,6 +11,7 @@ from fedcwan.common.errors import InputError
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.tables import Predicted, replacing, write_predictions, write_table
 from fedcwan.server.outcome import Outcome
+from fedcwan.server.report import render_report
 
 FILES = PREDICTIONS, MODEL, LABEL_NEXT, REPORT, AUDIT = (
     "predictions.csv",
@@ -51,6 +52,7 @@ def write_run(out: Path, target: SiteData, outcome: Outcome) -> None:
     """Each file appears whole, and audit.json last. Other files in the folder are left alone."""
     contents = {
         MODEL: outcome.model.to_bytes(),
+        REPORT: render_report(outcome.audit).encode(),
         AUDIT: outcome.audit.model_dump_json(indent=1).encode(),
     }
     out.mkdir(parents=True, exist_ok=True)

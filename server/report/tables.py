@@ -1,0 +1,112 @@
+"""The page's tables, laid out so that fifty sources take little more room than their names."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+from fedcwan.common import messages
+from fedcwan.server.audit import Audit, SourceAudit
+from fedcwan.server.report import wording
+
+# As many as fit across a printed page.
+MOST_CLASSES = 32
+_SHADES = 6
+
+Key = TypeVar("Key")
+
+
+def grouped(sources: Iterable[SourceAudit], key: Callable[[SourceAudit], Key]) -> dict[Key, list[str]]:
+    """The names of the sources that have each key. An empty key is left out."""
+    groups: dict[Key, list[str]] = {}
+    for source in sources:
+        if found := key(source):
+            groups.setdefault(found, []).append(source.name)
+    return groups
+
+
+@dataclass
+class Measure:
+    """One kind of evidence, across the sources."""
+
+    name: str
+    basis: str
+    by_source: dict[str, float | None] = field(default_factory=dict)
+    # Each wording of what it means, with the sources that it holds for.
+    details: dict[str, list[str]] = field(default_factory=dict)
+
+
+def measures(sources: Iterable[SourceAudit]) -> list[Measure]:
+    found: dict[tuple[str, str], Measure] = {}
+    for source in sources:
+        for item in source.evidence:
+            measure = found.setdefault((item.name, item.basis), Measure(item.name, item.basis))
+            measure.by_source[source.name] = item.value
+            measure.details.setdefault(item.detail, []).append(source.name)
+    return sorted(found.values(), key=lambda measure: measure.basis, reverse=True)
+
+
+def score_names(sources: Iterable[SourceAudit]) -> list[str]:
+    return list(dict.fromkeys(name for source in sources for name in source.scores))
+
+
+def shown_classes(audit: Audit) -> dict[int, str]:
+    """All, or those that the sources with weight tell apart worst."""
+    rows = [source for source in audit.sources if source.class_recall]
+
+    def worst(index: int) -> float:
+        recalls = ((source.class_recall[index], source.weight) for source in rows)
+        return -max((weight * (1 - recall) for recall, weight in recalls if recall is not None), default=0)
+
+    chosen = sorted(range(len(audit.classes)), key=worst)[:MOST_CLASSES]
+    return {index: audit.classes[index] for index in sorted(chosen)}
+
+
+def heat(
+    values: Sequence[float | None], classes: Iterable[int], *, high_is_good: bool
+) -> list[tuple[str, str]]:
+    """Each cell's text, in hundredths, and its style. The scale is fixed, so small gaps never look large."""
+
+    def cell(value: float | None) -> tuple[str, str]:
+        if value is None:
+            return "–", "none"
+        concern = 1 - value if high_is_good else value
+        return f"{100 * value:.0f}", f"h{min(int(concern * _SHADES), _SHADES - 1)}"
+
+    return [cell(values[index]) for index in classes]
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str
+    fields: list[str]
+
+
+def _message(title: str, kind: type[messages.Payload] | type[messages.Header]) -> Message:
+    return Message(title, [about.description or name for name, about in kind.model_fields.items()])
+
+
+def outgoing() -> list[Message]:
+    """All that the schema lets a source send."""
+    return [
+        _message("Summary, once", messages.Summary),
+        _message("Class means, in each round", messages.ClassMeans),
+        _message("With every message", messages.Header),
+        _message("In place of a reply", messages.Failure),
+    ]
+
+
+def incoming() -> str:
+    """All that the schema lets the server send."""
+    kinds = messages.TrainRequest, messages.Verdict
+    return "; ".join(dict.fromkeys(text for kind in kinds for text in _message("", kind).fields))
+
+
+def sent(source: SourceAudit) -> str:
+    things = {
+        messages.Summary.__name__: ("summary", "summaries"),
+        messages.ClassMeans.__name__: ("round of class means", "rounds of class means"),
+    }
+    counts = Counter(message.message for message in source.sent)
+    parts = (wording.count(number, *things.get(name, (name, name))) for name, number in counts.items())
+    return ", ".join(parts) or "nothing that the server accepted"

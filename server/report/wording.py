@@ -1,0 +1,115 @@
+"""The words and figures that the page and the terminal share."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from fedcwan.common.text import printable
+from fedcwan.server.audit import (
+    DOWN_WEIGHTED_UNDER,
+    EXCLUDED_UNDER,
+    Audit,
+    RoundRecord,
+    SourceAudit,
+    Status,
+    Truth,
+    status_of,
+)
+
+# What a reader must see comes first.
+STATUSES: tuple[Status, ...] = ("excluded", "down-weighted", "absent", "used")
+SCORES = ("Accuracy", "Balanced accuracy", "AUROC")
+BY_ROUND = {
+    "trust": "Trust",
+    "conditional_weight": "Conditional weight",
+    "weight": "Weight",
+    "divergence": "Divergence",
+}
+LIMITS = f"Under {DOWN_WEIGHTED_UNDER} is down-weighted, and under {EXCLUDED_UNDER} excluded."
+_MOST_LISTED = 30
+
+
+def one_line(text: str) -> str:
+    """A name must not be able to forge a line, steer a terminal or reverse the text after it."""
+    return text if text.isprintable() else printable(text).replace("\n", "\\n")
+
+
+def short(name: str, most: int = 60) -> str:
+    """Keeps both ends, since long names tend to differ at one of them."""
+    name, tail = one_line(name), most // 3
+    return name if len(name) <= most else f"{name[: most - tail - 1]}…{name[-tail:]}"
+
+
+def count(number: int, thing: str, things: str | None = None) -> str:
+    return f"{number:,} {thing if number == 1 else things or thing + 's'}"
+
+
+def listed(names: Sequence[str]) -> str:
+    shown = ", ".join(map(short, names[:_MOST_LISTED]))
+    return shown if len(names) <= _MOST_LISTED else f"{shown} and {len(names) - _MOST_LISTED:,} more"
+
+
+def weight(value: float) -> str:
+    """Never rounded up across the limit of a status."""
+    return f"{value if status_of(round(value, 2)) == status_of(value) else round(value, 2) - 0.01:.2f}"
+
+
+def figure(value: float | None, decimals: int = 2) -> str:
+    return "n/a" if value is None else f"{value:z.{decimals}f}"
+
+
+def points(value: float) -> str:
+    return f"{value:+.1f}" if round(value, 1) else "0.0"
+
+
+def round_figure(record: RoundRecord, field: str) -> str:
+    return weight(record.weight) if field == "weight" else figure(getattr(record, field), 3)
+
+
+def in_order(sources: Iterable[SourceAudit]) -> list[SourceAudit]:
+    return sorted(sources, key=lambda source: (STATUSES.index(source.status), not source.flags))
+
+
+def tally(sources: Iterable[SourceAudit]) -> str:
+    counts = Counter(source.status for source in sources)
+    return ", ".join(f"{counts[status]} {status}" for status in reversed(STATUSES) if counts[status])
+
+
+def accuracy(audit: Audit) -> str:
+    if (found := audit.accuracy) is None:
+        cause = "this method holds out no labels" if is_pooled(audit) else "too few rows have labels"
+        return f"There is no estimate of accuracy, because {cause}."
+    return (
+        f"An estimated {found.estimate:.0f}% of the predictions are right; "
+        f"at least {math.floor(found.lower_bound)}%, with {found.confidence:.0%} confidence."
+    )
+
+
+def is_pooled(audit: Audit) -> bool:
+    return audit.method != "federated"
+
+
+def truth_rows(truth: Truth, *, has_sources: bool) -> list[list[str]]:
+    """A name, then one figure for each of SCORES."""
+    runs = {"With partners": truth.with_partners, "Alone": truth.alone}
+    rows = {
+        name: [run.accuracy, run.balanced_accuracy, run.auroc]
+        for name, run in (runs if has_sources else {"Alone": truth.with_partners}).items()
+        if run is not None
+    }
+    lines = [[name, *(figure(score, 1) for score in row)] for name, row in rows.items()]
+    if len(rows) == len(runs):
+        # Of the figures as shown, so that the column adds up.
+        pairs = zip(*rows.values(), strict=True)
+        gains = ("n/a" if a is None or b is None else points(round(a, 1) - round(b, 1)) for a, b in pairs)
+        lines.append(["Difference", *gains])
+    return lines
+
+
+def column_findings(source: SourceAudit) -> tuple[tuple[str, str], ...]:
+    """Each finding that occurs, with its columns."""
+    groups = {
+        finding: [column.name for column in source.columns if column.finding == finding]
+        for finding in ("dropped", "unverified", "verified")
+    }
+    return tuple((finding, listed(names)) for finding, names in groups.items() if names)
