@@ -71,6 +71,7 @@ class _Loader:
         self._suite, self._bench = suite, bench
         options = ReadOptions(label=suite.label, id=suite.id, kind=suite.kind)
         self._read: Callable[[Path], SiteData] = cache(lambda path: read_file(path, options))
+        self._trials = cache(lambda path: mat_trials(path, path.stem))
         self._select = cache(self._select_rows)
         self._prepared: dict[int, tuple[SiteData, Floats]] = {}
 
@@ -85,6 +86,8 @@ class _Loader:
                 rows = unit_rows(
                     principal_components(np.nan_to_num(dense(site.values)), self._suite.pca_energy)
                 )
+            # No method may change what the next one is given.
+            rows.flags.writeable = False
             self._prepared[id(site.values)] = site, rows
         return self._prepared[id(site.values)][1]
 
@@ -92,9 +95,7 @@ class _Loader:
         taken: tuple[int, ...] = ()
         path = self._bench.data / task.target.file
         if holds_trials(path):
-            targets = [
-                (replace(site, kind=self._suite.kind), full) for site, full in mat_trials(path, path.stem)
-            ]
+            targets = [(replace(site, kind=self._suite.kind), full) for site, full in self._trials(path)]
             targets = targets[: self._trial_count(task, len(targets))]
         else:
             site, rows = self._select(task.target, self._suite.target_per_class, ())

@@ -37,9 +37,8 @@ def run(bench: Bench) -> list[Table]:
         trials = [next(results) for _ in task.seeds]
         for source in trials[0]["weights"]:
             weights = [trial["weights"][source] for trial in trials]
-            firsts = sum(
-                weight == max(t["weights"].values()) for weight, t in zip(weights, trials, strict=True)
-            )
+            others = [[w for name, w in trial["weights"].items() if name != source] for trial in trials]
+            firsts = sum(weight > max(rest) for weight, rest in zip(weights, others, strict=True))
             rows.append([method, task.name, source, Mean.of(weights), f"{firsts} of {len(trials)}"])
     header = ["Method", "Target", "Source", "Weight", "Trials in which it is first"]
     notes = [f"The weight is the audit's, relative to the largest. Run on {bench.hardware()}."]
