@@ -47,7 +47,7 @@ def show_table(headings: Iterable[str], rows: Iterable[Iterable[str]]) -> None:
 def show_audit(audit: Audit, *, detail: bool = False) -> None:
     """The verdict and the sources; with `detail`, also the evidence on each source."""
     sources = wording.in_order(audit.sources)
-    _show(f"Did partners help? {audit.benefit.verdict.capitalize()}. {audit.benefit.reason}")
+    _show(f"Did partners help? {wording.ANSWERS[audit.benefit.verdict]} {audit.benefit.reason}")
     for warning in audit.warnings:
         _show(f"Warning: {warning}")
     _show(wording.accuracy(audit))

@@ -14,6 +14,9 @@ _LEFT, _RIGHT, _TOP, _BOTTOM = 36, 240, 10, 172
 _LINE_HEIGHT, _LETTER_WIDTH = 13, 7
 _MOST_NAMED_LINES = 8
 _MAP_WIDTH, _MAP_HEIGHT, _MAP_MARGIN = 480, 360, 28
+_LABEL_OFFSETS = [
+    (side * across, down) for across, down in ((14, 0), (10, -18), (10, 18), (30, 0)) for side in (1, -1)
+]
 # Relative to a point. Each status has its own shape, so that none depends on colour.
 SHAPES: dict[Status, str] = {
     "used": "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0-6 0",
@@ -74,7 +77,7 @@ def gain_scale(interval: Point) -> Scale:
 
 
 def by_round(sources: Sequence[SourceAudit], field: str) -> RoundChart:
-    """`sources` all have rounds. The first few are named."""
+    """`sources` all have rounds. Their lines are named only if they are few."""
     records = [record for source in sources for record in source.rounds]
     last = max(record.round for record in records)
     top = 1.0 if field == "weight" else _round_up(max(getattr(record, field) for record in records))
@@ -83,12 +86,13 @@ def by_round(sources: Sequence[SourceAudit], field: str) -> RoundChart:
     series = [
         Series(source, _path(path), _marks(path, source)) for source, path in zip(sources, paths, strict=True)
     ]
-    named = sorted(zip(paths[:_MOST_NAMED_LINES], sources, strict=False), key=lambda pair: pair[0][-1][1])
+    ends = sorted((path[-1][::-1], source.name) for path, source in zip(paths, sources, strict=True))
+    named = ends if len(ends) <= _MOST_NAMED_LINES else []
     labels, level = [], -math.inf
-    for below, (path, source) in zip(reversed(range(len(named))), named, strict=True):
+    for below, ((end_y, end_x), name) in zip(reversed(range(len(named))), named, strict=True):
         # Under the one before, with room left for those still to come.
-        level = min(max(path[-1][1], level + _LINE_HEIGHT), _BOTTOM - below * _LINE_HEIGHT)
-        labels.append(Label(short(source.name, 15), _RIGHT + 20, round(level, 1), path[-1]))
+        level = min(max(end_y, level + _LINE_HEIGHT), _BOTTOM - below * _LINE_HEIGHT)
+        labels.append(Label(short(name, 15), _RIGHT + 16, round(level, 1), (end_x + 4, end_y)))
     return RoundChart(
         series[::-1],
         labels,
@@ -125,30 +129,30 @@ def class_map(audit: Audit, classes: Iterable[int]) -> ClassMap | None:
         for source, found in theirs
     ]
     points = [(audit.classes[index], at(place)) for index, place in own.items()]
-    return ClassMap(round((max(ys) - min(ys)) * per_unit) + 2 * _MAP_MARGIN, series, points, _beside(points))
+    labels = _beside(points, [at(place) for place in zip(xs, ys, strict=True)])
+    return ClassMap(round((max(ys) - min(ys)) * per_unit) + 2 * _MAP_MARGIN, series, points, labels)
 
 
-def _beside(points: Sequence[tuple[str, Point]]) -> list[Label]:
-    """A label for each point that has room for one."""
-    boxes = [(x - 5, x + 5, y) for _, (x, y) in points]
+def _beside(points: Sequence[tuple[str, Point]], marks: Sequence[Point]) -> list[Label]:
+    """A label for each point that has room for one, where it hides the fewest marks."""
+    # Each is a left end, a right end and a level.
+    taken = [(x - 5, x + 5, y) for _, (x, y) in points]
     labels = []
     for name, (x, y) in points:
         text = short(name, 20)
-        width = len(text) * _LETTER_WIDTH
-        for left, level in (
-            (x + 11, y),
-            (x - 11 - width, y),
-            (x - width / 2, y - 15),
-            (x - width / 2, y + 15),
-        ):
-            is_free = all(
-                left > end or left + width < start or abs(level - middle) >= _LINE_HEIGHT
-                for start, end, middle in boxes
-            )
-            if is_free and 0 <= left <= _MAP_WIDTH - width:
-                boxes.append((left, left + width, level))
-                labels.append(Label(text, round(left + width / 2, 1), round(level, 1), (x, y)))
-                break
+        choices = []
+        for across, down in _LABEL_OFFSETS:
+            end = x + across + math.copysign(len(text) * _LETTER_WIDTH, across)
+            (left, right), level = sorted((x + across, end)), y + down
+            is_free = all(left > b or right < a or abs(level - c) >= _LINE_HEIGHT for a, b, c in taken)
+            if is_free and left >= 0 and right <= _MAP_WIDTH:
+                hidden = sum(left - 3 < a < right + 3 and abs(level - b) < 9 for a, b in marks)
+                label = Label(text, round(x + across, 1), round(level, 1), (x, y))
+                choices.append((hidden, label, (left, right, level)))
+        if choices:
+            _, label, box = min(choices, key=lambda choice: choice[0])
+            labels.append(label)
+            taken.append(box)
     return labels
 
 

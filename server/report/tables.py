@@ -5,24 +5,24 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+import numpy as np
+
 from fedcwan.common import messages
 from fedcwan.server.audit import Audit, SourceAudit
 from fedcwan.server.report import wording
 
-# As many as fit across a printed page.
-MOST_CLASSES = 32
 _SHADES = 6
 
 Key = TypeVar("Key")
 
 
 def grouped(sources: Iterable[SourceAudit], key: Callable[[SourceAudit], Key]) -> dict[Key, list[str]]:
-    """The names of the sources that have each key. An empty key is left out."""
+    """The names of the sources that have each key, the rarest first. An empty key is left out."""
     groups: dict[Key, list[str]] = {}
     for source in sources:
         if found := key(source):
             groups.setdefault(found, []).append(source.name)
-    return groups
+    return dict(sorted(groups.items(), key=lambda group: len(group[1])))
 
 
 @dataclass
@@ -50,15 +50,14 @@ def score_names(sources: Iterable[SourceAudit]) -> list[str]:
     return list(dict.fromkeys(name for source in sources for name in source.scores))
 
 
-def shown_classes(audit: Audit) -> dict[int, str]:
+def shown_classes(audit: Audit, most: int) -> dict[int, str]:
     """All, or those that the sources with weight tell apart worst."""
-    rows = [source for source in audit.sources if source.class_recall]
-
-    def worst(index: int) -> float:
-        recalls = ((source.class_recall[index], source.weight) for source in rows)
-        return -max((weight * (1 - recall) for recall, weight in recalls if recall is not None), default=0)
-
-    chosen = sorted(range(len(audit.classes)), key=worst)[:MOST_CLASSES]
+    hardness = np.zeros(len(audit.classes))
+    for source in audit.sources:
+        if source.class_recall:
+            # A withheld class becomes NaN, which fmax passes over.
+            hardness = np.fmax(hardness, source.weight * (1 - np.array(source.class_recall, dtype=float)))
+    chosen = np.argsort(-hardness, kind="stable")[:most].tolist()
     return {index: audit.classes[index] for index in sorted(chosen)}
 
 
@@ -102,11 +101,12 @@ def incoming() -> str:
     return "; ".join(dict.fromkeys(text for kind in kinds for text in _message("", kind).fields))
 
 
-def sent(source: SourceAudit) -> str:
+def sent(source: SourceAudit) -> tuple[str, int]:
+    """Its messages in words, and their bytes."""
     things = {
         messages.Summary.__name__: ("summary", "summaries"),
         messages.ClassMeans.__name__: ("round of class means", "rounds of class means"),
     }
     counts = Counter(message.message for message in source.sent)
     parts = (wording.count(number, *things.get(name, (name, name))) for name, number in counts.items())
-    return ", ".join(parts) or "nothing that the server accepted"
+    return ", ".join(parts) or "none that the server accepted", source.bytes_sent

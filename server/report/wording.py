@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import get_args
 
 from fedcwan.common.text import printable
 from fedcwan.server.audit import (
@@ -26,6 +27,12 @@ BY_ROUND = {
     "divergence": "Divergence",
 }
 LIMITS = f"Under {DOWN_WEIGHTED_UNDER} is down-weighted, and under {EXCLUDED_UNDER} excluded."
+ANSWERS = {
+    "helped": "Yes, they helped.",
+    "no difference": "No difference.",
+    "hurt": "No, they hurt.",
+    "cannot tell": "Cannot tell.",
+}
 _MOST_LISTED = 30
 
 
@@ -72,7 +79,7 @@ def in_order(sources: Iterable[SourceAudit]) -> list[SourceAudit]:
 
 def tally(sources: Iterable[SourceAudit]) -> str:
     counts = Counter(source.status for source in sources)
-    return ", ".join(f"{counts[status]} {status}" for status in reversed(STATUSES) if counts[status])
+    return ", ".join(f"{counts[status]} {status}" for status in get_args(Status) if counts[status])
 
 
 def accuracy(audit: Audit) -> str:
