@@ -115,10 +115,11 @@ def class_map(audit: Audit, classes: Iterable[int]) -> ClassMap | None:
     xs, ys = zip(*own.values(), *(place for _, found in theirs for place in found.values()), strict=True)
     width, height = _MAP_WIDTH - 4 * _MAP_MARGIN, _MAP_HEIGHT - 2 * _MAP_MARGIN
     per_unit = 1 / max((max(xs) - min(xs)) / width, (max(ys) - min(ys)) / height, 1e-9)
+    middle, top = (max(xs) + min(xs)) / 2, max(ys)
 
     def at(place: Point) -> Point:
-        x = _MAP_WIDTH / 2 + (place[0] - (max(xs) + min(xs)) / 2) * per_unit
-        return round(x, 1), round(_MAP_MARGIN + (max(ys) - place[1]) * per_unit, 1)
+        x = _MAP_WIDTH / 2 + (place[0] - middle) * per_unit
+        return round(x, 1), round(_MAP_MARGIN + (top - place[1]) * per_unit, 1)
 
     series = [
         Series(
