@@ -1,5 +1,6 @@
 """What the commands print."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -21,7 +22,13 @@ _WIDEST_NAME = 24
 
 def say(*lines: str) -> None:
     for line in lines:
-        print(printable(line), flush=True)
+        _write(printable(line))
+
+
+def _write(text: str) -> None:
+    """Spells out what the stream cannot encode, as with a pipe on Windows."""
+    encoding = sys.stdout.encoding or "utf-8"
+    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
 
 
 @contextmanager
@@ -131,4 +138,4 @@ def _show(*parts: str | Table, indent: int = 0) -> None:
         content: RenderableType = _text(part) if isinstance(part, str) else part
         with console.capture() as captured:
             console.print(Padding(content, (0, 0, 0, indent)))
-        print("\n".join(line.rstrip() for line in captured.get().splitlines()), flush=True)
+        _write("\n".join(line.rstrip() for line in captured.get().splitlines()))

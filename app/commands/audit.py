@@ -15,7 +15,7 @@ def audit(
     from fedcwan.console import show_audit
     from fedcwan.server.audit import Audit
 
-    path = run if run.is_file() and run.suffix == ".json" else run / "audit.json"
+    path = run if run.is_file() and run.suffix.lower() == ".json" else run / "audit.json"
     record = Audit.load(path)
     if as_json:
         # The stored fields, all in ASCII, so that no name can steer a terminal.

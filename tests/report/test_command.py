@@ -80,6 +80,11 @@ def test_names_stay_text_within_80_columns(tmp_path):
         assert any(line.startswith(f"{name}: ") for line in lines)
 
 
+def test_a_stream_that_cannot_encode_a_name_spells_it_out(tmp_path):
+    result = CliRunner(charset="ascii").invoke(app, ["audit", str(saved(made_up(["Zoë"]), tmp_path))])
+    assert r"Zo\xeb: used" in result.stdout
+
+
 def test_json_is_the_stored_audit_with_no_control_character(tmp_path):
     printed = run("audit", saved(hostile(), tmp_path) / "audit.json", "--json")
     assert json.loads(printed) == hostile().model_dump(mode="json")
