@@ -79,7 +79,7 @@ def _withheld(site: Site, summary: Reply) -> Iterator[str]:
     yield "Every row, id and per-row embedding, the site's layers, and the text of any error."
     labels = class_indices(data, study)
     if unused := np.count_nonzero(labels < 0):
-        yield f"Not used at all: {unused:,} rows without one of the study's classes."
+        yield f"Rows that are not used at all, for they have none of the study's classes: {unused:,}."
     if small := np.setdiff1d(labels[labels >= 0], getattr(summary, "classes", [])).tolist():
         names = ", ".join(study.classes[index] for index in small)
         yield f"Classes with under {site.policy.min_rows} rows, dropped before anything is computed: {names}."

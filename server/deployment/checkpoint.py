@@ -77,9 +77,8 @@ class Checkpoint:
             return bool(database.execute("SELECT written = ? FROM run", (str(out.resolve()),)).fetchone()[0])
 
     def finish(self) -> None:
-        with self._store.transaction() as database:
-            database.execute("DELETE FROM answers")
-            database.execute("UPDATE run SET inputs = NULL, written = NULL")
+        """Removing the file needs no room on the disk, as emptying it would."""
+        self._store.path.unlink()
 
     def _digest(self, requests: Mapping[str, Request]) -> str:
         names = sorted(requests)

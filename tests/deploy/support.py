@@ -1,5 +1,6 @@
 """Small tables, and ways to run a party inside the test's own process."""
 
+import socket
 import threading
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.messages import Header, TrainRequest
 from fedcwan.server.deployment.fleet_grid import FleetGrid
 from fedcwan.server.deployment.listener import listening, open_sockets
-from fedcwan.simulations.rehearsal.processes import PATIENCE_SECONDS
+from fedcwan.simulations.rehearsal.processes import PATIENCE_SECONDS, wait_until
 
 CLASSES = ("cat", "dog", "fox")
 
@@ -55,6 +56,14 @@ def background(function, *arguments):
 
     threading.Thread(target=run, daemon=True).start()
     return future
+
+
+def await_port(port):
+    def is_open():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(is_open)
 
 
 def join(site, wait=PATIENCE_SECONDS):

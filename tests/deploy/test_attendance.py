@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from deploy.support import ask, edit, intercept, join, listener, serve
+from deploy.support import ask, await_port, background, edit, intercept, join, listener, serve
 
 from fedcwan.commands.table_options import TableOptions
 from fedcwan.common.errors import InputError, StudyError
@@ -88,15 +88,11 @@ def test_a_restart_with_other_data_needs_approval_and_a_finished_run_is_kept(stu
 
 
 def test_a_restarted_server_keeps_its_checkpoint_while_too_few_sites_are_back(study, monkeypatch, capsys):
-    def answer_once(header, reply):
-        if header.round:
-            raise Crash
-        return reply
-
-    join(intercept(study.site("north"), answer_once))
     crash_at(monkeypatch, 1)
-    with pytest.raises(Crash):
-        serve(study, "--round-deadline", 3)
+    server = background(serve, study)
+    await_port(study.port)
+    assert "Gave up" in str(join(study.site("north"), wait=0).exception(PATIENCE_SECONDS))
+    assert isinstance(server.exception(PATIENCE_SECONDS), Crash)
     with pytest.raises(StudyError, match="quorum is 1"):
         serve(study, "--deadline", 1)
     capsys.readouterr()

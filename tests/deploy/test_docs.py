@@ -5,19 +5,18 @@ import os
 import re
 import shutil
 import signal
-import socket
 import subprocess
 import sys
 from pathlib import Path
 from typing import get_args
 
 import pytest
-from deploy.support import table
+from deploy.support import await_port, table
 
 from fedcwan.client.deployment.disclosure import fields_of
 from fedcwan.common.messages import Header, Reply, Request
 from fedcwan.server.audit import Audit
-from fedcwan.simulations.rehearsal.processes import PATIENCE_SECONDS, free_port, wait_until
+from fedcwan.simulations.rehearsal.processes import PATIENCE_SECONDS, free_port
 
 ROOT = Path(__file__).parents[2]
 
@@ -94,14 +93,6 @@ class Terminals(contextlib.ExitStack):
 def terminals(tmp_path):
     with Terminals(tmp_path) as terminals:
         yield terminals
-
-
-def await_port(port):
-    def is_open():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    wait_until(is_open)
 
 
 def test_the_deployment_guide_as_written(terminals, tmp_path, capfd):
