@@ -1,5 +1,8 @@
 """The `fedcwan` command. Each command imports its work when it runs, which keeps `--help` quick."""
 
+import atexit
+import gc
+import io
 import sys
 
 import typer
@@ -41,8 +44,14 @@ app.command()(bench)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A pipe on Windows cannot encode every name.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="fedcwan")
     except (InputError, StudyError, OSError) as error:
         print(f"Error: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        # Collecting torch's objects at exit takes most of a second, in which a kill would look like a crash.
+        atexit.register(gc.freeze)

@@ -1,6 +1,5 @@
 """What the commands print."""
 
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
@@ -11,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from fedcwan.common.progress import Progress
-from fedcwan.common.text import printable
+from fedcwan.common.text import one_line, printable
 from fedcwan.server.audit import Audit, SourceAudit
 from fedcwan.server.report import wording
 
@@ -22,13 +21,7 @@ _WIDEST_NAME = 24
 
 def say(*lines: str) -> None:
     for line in lines:
-        _write(printable(line))
-
-
-def _write(text: str) -> None:
-    """Spells out what the stream cannot encode, as with a pipe on Windows."""
-    encoding = sys.stdout.encoding or "utf-8"
-    print(text.encode(encoding, "backslashreplace").decode(encoding), flush=True)
+        print(printable(line), flush=True)
 
 
 @contextmanager
@@ -118,7 +111,7 @@ def _show_source(source: SourceAudit, *, pooled: bool) -> None:
 
 def _text(text: str) -> Text:
     """Never read as markup."""
-    return Text(wording.one_line(text))
+    return Text(one_line(text))
 
 
 def _table(headings: Iterable[str], rows: Iterable[Iterable[str]], figures_from: int | None = None) -> Table:
@@ -138,4 +131,4 @@ def _show(*parts: str | Table, indent: int = 0) -> None:
         content: RenderableType = _text(part) if isinstance(part, str) else part
         with console.capture() as captured:
             console.print(Padding(content, (0, 0, 0, indent)))
-        _write("\n".join(line.rstrip() for line in captured.get().splitlines()))
+        print("\n".join(line.rstrip() for line in captured.get().splitlines()))

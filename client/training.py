@@ -36,7 +36,7 @@ def train_round(
         Dense.of(request.judge_output_weight, request.judge_output_bias, device=device),
     )
     transformer = Transformer(first, second)
-    batch = sample_by_class(labels, max(DEFAULTS.batch_rows // len(classes), 8), rng)
+    batch = sample_by_class(labels, max(DEFAULTS.batch_rows // (2 * len(classes)), 8), rng)
     batch_rows = torch.as_tensor(rows[batch], device=device)
     batch_classes = torch.as_tensor(classes[labels[batch]].astype(np.int64), device=device)
     optimiser = Adam(transformer, DEFAULTS.learning_rate)

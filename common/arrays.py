@@ -39,12 +39,18 @@ def dense(values: Matrix) -> Floats:
     return np.asarray(values.toarray() if is_sparse(values) else values)
 
 
-def sample_by_class(labels: Ints, most: int, rng: np.random.Generator) -> Ints:
-    """The rising numbers of up to `most` rows of each label."""
+def ranks_in_class(labels: Ints, rng: np.random.Generator) -> Ints:
+    """Each row's place in a random order of the rows with its label."""
     order = np.lexsort((rng.random(len(labels)), labels))
     ordered = labels[order]
-    rank = np.arange(len(labels)) - np.searchsorted(ordered, ordered)
-    return np.sort(order[rank < most])
+    ranks = np.empty(len(labels), dtype=np.intp)
+    ranks[order] = np.arange(len(labels)) - np.searchsorted(ordered, ordered)
+    return ranks
+
+
+def sample_by_class(labels: Ints, most: int, rng: np.random.Generator) -> Ints:
+    """The rising numbers of up to `most` rows of each label."""
+    return np.flatnonzero(ranks_in_class(labels, rng) < most)
 
 
 def class_averages(rows: Floats, labels: Ints) -> Floats:

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Matrix
+from fedcwan.common.arrays import Floats, Matrix, unit_rows
+
+LONE_COLUMNS = 20
+MOST_COMPARED_COLUMNS = 5000
 
 
 def principal_axes(rows: Matrix, centre: Floats, count: int) -> Floats:
@@ -34,6 +37,20 @@ def signed_order(centred: Floats) -> Floats:
     order = np.argsort(-np.abs(prints), kind="stable")
     order = order[: max(1, np.count_nonzero(prints))]
     return np.diag(np.where(prints < 0, np.float32(-1), np.float32(1)))[:, order]
+
+
+def column_weights(centred: Floats) -> Floats:
+    """Columns that go with no other are mostly noise where there are many, so they share a fixed budget."""
+    sample = unit_rows(centred[:: max(1, len(centred) // 2000)].T)
+    width, rows = sample.shape
+    if not LONE_COLUMNS < width <= MOST_COMPARED_COLUMNS:
+        return np.ones(width, dtype=np.float32)
+    squares = np.square(sample @ sample.T)
+    np.fill_diagonal(squares, 0)
+    # About the largest that chance gives among all pairs.
+    is_linked = rows * squares.max(axis=1) > 4 * np.log(width)
+    budget = max(LONE_COLUMNS, np.count_nonzero(is_linked)) / max(np.count_nonzero(~is_linked), 1)
+    return np.where(is_linked, 1, np.sqrt(min(budget, 1))).astype(np.float32)
 
 
 def _whitener(columns: Floats) -> Floats:

@@ -69,17 +69,17 @@ _PROPAGATION = {
     "missing_class_power": (0.6, 1.75),
     "geometry": (2.7, 7.0),
     "geometry_fading": (2.4, 0.6),
-    "prior_scale": (1.1, 1.8),
-    "prior_damping": (0.45, 0.65),
+    "prior_scale": (1.6, 1.8),
+    "prior_damping": (2.0, 0.65),
     "prior_fading": (0.7, 0.65),
     "size_damping": (0.7, 1.4),
     "heat_power": (0.7, 0.2),
     "first_labels": (2.0, 1.25),
-    "first_prior": (8.5, 2.4),
+    "first_prior": (10.0, 2.4),
     "first_sizes": (3.7, 2.3),
     "labels": (0.25, 0.42),
-    "prior": (1.0, 0.55),
-    "neighbours": (6.2, 2.8),
+    "prior": (2.1, 0.55),
+    "neighbours": (5.5, 2.8),
     "evening": (0.63, 0.87),
     "unevenness": (1.4, 1.8),
     "unevenness_scale": (2.6, 4.3),
@@ -113,8 +113,8 @@ class Defaults:
     discriminator_width: int = 32
     # Training
     rounds: int = 2
-    source_steps: int = 15
-    server_steps: int = 20
+    source_steps: int = 12
+    server_steps: int = 15
     batch_rows: int = 512
     stand_in_points: int = 8
     learning_rate: float = 0.01

@@ -3,7 +3,8 @@
 import numpy as np
 
 from fedcwan.common.arrays import Matrix, dense
-from fedcwan.common.preparation import MIN_FEATURE_WIDTH, robust_moments, signed_power, tame, unit_matrix
+from fedcwan.common.kinds import MIN_FEATURE_WIDTH
+from fedcwan.common.preparation import robust_moments, signed_power, tame, unit_matrix
 
 
 def scale_measures(values: Matrix, as_features: bool) -> Matrix:

@@ -6,16 +6,13 @@ from typing import Any, Literal
 import numpy as np
 
 from fedcwan.common.arrays import Floats, Ints, Matrix, dense, is_sparse, unit_rows
-from fedcwan.common.components import principal_axes, signed_order
+from fedcwan.common.components import column_weights, principal_axes, signed_order
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.site_data import Kind, SiteData
+from fedcwan.common.kinds import are_components, is_signed, kind_of
+from fedcwan.common.site_data import SiteData
 
 # Appended to a table's rows, so that a row's length survives scaling to unit length.
 TABLE_CONSTANT = 2.0
-# Narrower data are always a table.
-MIN_FEATURE_WIDTH = 50
-# From this width, numbers need not look like counts to be features.
-SURE_FEATURE_WIDTH = 256
 
 
 @dataclass(frozen=True)
@@ -73,47 +70,15 @@ def fit_reduced(site: SiteData, components: int = DEFAULTS.components) -> tuple[
     else:
         preparation, encoded = _fit_features(site)
     centre = np.asarray(encoded.mean(axis=0, dtype=np.float64), dtype=np.float32)
-    if preparation.kind == "table" and encoded.shape[1] <= components:
-        axes = signed_order(encoded - centre)
-    else:
+    if preparation.kind == "features":
         axes = principal_axes(encoded, centre, components)
+    else:
+        weights = column_weights(encoded - centre)
+        weighted = (encoded - centre) * weights
+        is_narrow = encoded.shape[1] <= components
+        axes = signed_order(weighted) if is_narrow else principal_axes(weighted, 0 * centre, components)
+        axes = weights[:, None] * axes
     return replace(preparation, centre=centre, axes=axes), encoded
-
-
-def kind_of(site: SiteData) -> Kind:
-    """Counts and deep features are many columns of one sort. No test here depends on a column's units."""
-    if site.kind is not None:
-        return site.kind
-    width = site.layout.width
-    if width < MIN_FEATURE_WIDTH or any(column.categories for column in site.layout.columns):
-        return "table"
-    if is_sparse(site.values):
-        return "features"
-    sample = _thinned(site.values, 1000 if width < SURE_FEATURE_WIDTH else 100)
-    if np.isnan(sample).mean() > 0.01:
-        return "table"
-    if not _is_signed(sample):
-        are_counts = width >= SURE_FEATURE_WIDTH or bool((np.fmin.reduce(site.values) == 0).all())
-        return "features" if are_counts else "table"
-    if site.layout.columns:
-        return "table"
-    return "features" if width >= SURE_FEATURE_WIDTH or _are_components(site.values) else "table"
-
-
-def _thinned(values: Matrix, rows: int) -> Floats:
-    return np.asarray(values.data if is_sparse(values) else values[:: max(1, len(values) // rows)])
-
-
-def _is_signed(sample: Floats) -> bool:
-    return bool(3 * np.count_nonzero(sample < 0) > np.count_nonzero(sample > 0))
-
-
-def _are_components(values: Floats) -> bool:
-    """Principal components are less correlated than chance allows, and standardising would undo them."""
-    sample = np.nan_to_num(values[:20_000])
-    with np.errstate(all="ignore"):
-        correlations = np.nan_to_num(np.corrcoef(sample.T))[np.triu_indices(sample.shape[1], 1)]
-    return bool(len(sample) * np.mean(correlations**2) < 0.7)
 
 
 def signed_power(values: Matrix, power: float) -> Matrix:
@@ -159,16 +124,16 @@ def tame(scores: Floats) -> Floats:
 def _fit_features(site: SiteData) -> tuple[Preparation, Matrix]:
     """Counts and rectified features have long tails, which a root pulls in. Signed ones are left alone."""
     values, units = site.values, None
-    is_signed = _is_signed(_thinned(values, 100))
-    if site.layout.columns and not is_signed:
-        # A table's columns can have units. Their typical size takes those out, and leaves how often they are 0.
+    signed = is_signed(values)
+    if not is_sparse(values) and (not are_components(site) if signed else site.layout.columns):
+        # Dividing by a column's typical size takes out its unit, and leaves how often it is 0.
         sizes = np.abs(np.nan_to_num(values))
         units = np.where(
             sizes.any(axis=0), sizes.sum(axis=0) / np.maximum(np.count_nonzero(sizes, axis=0), 1), 1
         )
-    preparation = Preparation("features", 1.0 if is_signed else DEFAULTS.feature_power, units=units)
+    preparation = Preparation("features", 1.0 if signed else DEFAULTS.feature_power, units=units)
     rows = preparation.encode(values)
-    if is_signed:
+    if signed:
         return preparation, rows
     spreads = np.sqrt(np.maximum((rows * rows).mean(axis=0) - rows.mean(axis=0) ** 2, 0))
     # Halfway to equal spreads, with a floor that keeps rare columns small.

@@ -207,7 +207,8 @@ def pooled_audit(
         target=TargetSummary.of(target, kind),
         sources=tuple(sources),
         benefit=Benefit(
-            verdict="cannot tell", reason=f"The {method} method holds out no rows; score it with --truth."
+            verdict="cannot tell",
+            reason=f"The {method} method holds out no labels, so only true labels can show it.",
         ),
         provenance=provenance,
     )

@@ -73,8 +73,8 @@ def _paired_gain(
     # Two imagined rows, which differ as often as the unlabelled ones do, keep a lucky few from looking certain.
     variance = (float(weights**2 @ (gains - gain) ** 2) + 2 * 100 * reach) / (rows * (rows - 1))
     margin = float(stdtrit(rows - 1, 0.95)) * np.sqrt(variance)
-    low, middle, high = np.clip([gain - margin, gain, gain + margin], -reach, reach).tolist()
-    return middle, low, high, rows
+    low, high = np.clip([gain - margin, gain + margin], -reach, reach).tolist()
+    return (low + high) / 2, low, high, rows
 
 
 def rows_to_label(probabilities: Floats, labels: Ints, graph: Matrix) -> Ints:

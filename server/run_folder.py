@@ -1,6 +1,7 @@
 """Writes a RUN folder."""
 
 import hashlib
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
@@ -43,7 +44,9 @@ def with_inputs(outcome: Outcome, files: Mapping[str, Path]) -> Outcome:
     for name, file in sorted(files.items()):
         with file.open("rb") as content:
             digests[name] = hashlib.file_digest(content, "sha256").hexdigest()
-    inputs = {"command": shlex.join(["fedcwan", *sys.argv[1:]]), "file_digests": digests}
+    # The report is passed on, and a folder's path can hold a user's name.
+    words = [re.sub(r"[^=]*[/\\]", "", word.rstrip("/\\")) for word in sys.argv[1:]]
+    inputs = {"command": shlex.join(["fedcwan", *words]), "file_digests": digests}
     provenance = outcome.audit.provenance.model_copy(update=inputs)
     return replace(outcome, audit=outcome.audit.model_copy(update={"provenance": provenance}))
 

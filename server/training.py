@@ -83,9 +83,7 @@ class SharedNetworks:
         """The paper's objective, plus the mean δ and the cross-entropy to the teacher's `soft_labels`."""
         shares = soft_labels.mean(axis=0)
         # All rows' labels are in the teacher's, so a fresh sample for each call loses little.
-        batch = np.sort(
-            self._rng.permutation(len(rows))[: max(2 * DEFAULTS.batch_rows, 10 * self._n_classes)]
-        )
+        batch = np.sort(self._rng.permutation(len(rows))[: max(DEFAULTS.batch_rows, 10 * self._n_classes)])
         rows, labels, soft_labels = rows[batch], labels[batch], soft_labels[batch]
         inputs, teacher = self._tensor(rows), self._tensor(soft_labels)
         known = self._tensor(one_hot(labels, self._n_classes))

@@ -6,11 +6,11 @@ import numpy as np
 
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.errors import InputError
+from fedcwan.common.kinds import kind_of
 from fedcwan.common.limits import MAX_SOURCES, check_class_count, check_limit
 from fedcwan.common.matching.classes import check_overlap, check_spelling, class_counts
 from fedcwan.common.matching.columns import match_columns, own_places
 from fedcwan.common.matching.spellings import pair_names
-from fedcwan.common.preparation import kind_of
 from fedcwan.common.reading.context import about
 from fedcwan.common.reading.names import listed, name_key, suggestion
 from fedcwan.common.site_data import Column, SiteData

@@ -22,7 +22,7 @@ from fedcwan.server.evidence.vetting import (
 
 # Log odds, before any evidence, against a partner's classes being wrong and against one column being so.
 CLASS_FAULT_ODDS = 3.0
-COLUMN_FAULT_ODDS = 2.5
+COLUMN_FAULT_ODDS = 2.0
 # What each partner adds to its camp's log odds against a camp that it contradicts.
 MEMBER_ODDS = 2.5
 LEAST_RELEVANCE = 0.3
@@ -79,7 +79,7 @@ class ColumnJudge:
             self._note_agreement(source, offer, others, own)
             if source.contrasts is not None:
                 self._judge_classes(source, offer, others, own, len(followed) - 1)
-            if source.contrasts is not None and self.shared.is_narrow and not self.study.shared_as_features:
+            if source.contrasts is not None and self._can_judge_columns:
                 odds = column_odds(self.shared, source.contrasts, others, self.labels)
                 self._drop_columns(source, source.contrasts, odds + COLUMN_FAULT_ODDS < 0)
             source.columns = self._column_findings(source, offer, id(source) in verified, odds)
@@ -99,14 +99,33 @@ class ColumnJudge:
             else:
                 camps.append(_Camp([source], source.contrasts))
         for camp in camps:
-            following, opposing = label_odds(self.shared.log_likelihoods(camp.contrasts), self.labels)
-            camp.same_names = structure_odds(self.shared, camp.contrasts) + following
-            camp.right_classes = following - float(np.logaddexp(opposing, 0) - np.log(2))
-            camp.is_reversed = opposing > CLASS_FAULT_ODDS
+            self._test(camp)
         return sorted(
             camps,
             key=lambda camp: -camp.same_names - camp.right_classes / 2 - MEMBER_ODDS * len(camp.members),
         )
+
+    def _test(self, camp: _Camp) -> None:
+        variants = [(camp.contrasts, 0.0)]
+        if (
+            self._can_judge_columns
+            and len(np.unique(self.shared.columns[camp.contrasts.known.any(axis=0)])) > 3
+        ):
+            # One flipped column can hide the agreement of all others. Picking the worst has its price.
+            odds = column_odds(self.shared, camp.contrasts, None, self.labels)
+            if odds.min() + COLUMN_FAULT_ODDS < 0:
+                variants.append((camp.contrasts.only(odds > odds.min()), COLUMN_FAULT_ODDS + 1))
+        results = []
+        for contrasts, price in variants:
+            following, opposing = label_odds(self.shared.log_likelihoods(contrasts), self.labels)
+            results.append((structure_odds(self.shared, contrasts) + following - price, following, opposing))
+        camp.same_names, following, opposing = max(results)
+        camp.right_classes = following - float(np.logaddexp(opposing, 0) - np.log(2))
+        camp.is_reversed = opposing > CLASS_FAULT_ODDS
+
+    @property
+    def _can_judge_columns(self) -> bool:
+        return self.shared.is_narrow and not self.study.shared_as_features
 
     def _judge_camp(self, camp: _Camp, followed: list[Findings], own: Contrasts | None) -> bool:
         leaders = pooled_contrasts(followed)
@@ -147,7 +166,8 @@ class ColumnJudge:
     ) -> None:
         """Between two partners that differ, only the target or a third can say which is wrong."""
         references = [others, own] if witnesses < 2 else [others]
-        if references[-1] is not None:
+        # The target's few labels alone cannot convict a partner of two classes here; its camp was tested on them.
+        if references[-1] is not None and (others is not None or len(self.study.classes) > 2):
             votes = [misplaced_classes(offer, reference) for reference in references if reference is not None]
             if len(moved := np.intersect1d(votes[0], votes[-1])) > 1:
                 self._blame_classes(source, moved, whole_camp=False)
@@ -201,14 +221,16 @@ class ColumnJudge:
     def _note_agreement(
         self, source: Findings, offer: Contrasts, others: Contrasts | None, own: Contrasts | None
     ) -> None:
-        detail = "Cosine between its class contrasts on the shared columns and {}; 1 is full agreement."
+        detail = "How far its classes differ on the shared columns as {} do; 1 is full agreement."
         if own is not None:
             source.note(
                 "shared columns, against the target", cosine(offer, own), detail.format("the target's")
             )
         if others is not None:
             source.note(
-                "shared columns, against partners", cosine(offer, others), detail.format("the others'")
+                "shared columns, against partners",
+                cosine(offer, others),
+                detail.format("the other partners'"),
             )
 
     def _weigh_relevance(self, sources: list[Findings]) -> None:
@@ -221,7 +243,7 @@ class ColumnJudge:
             assert source.contrasts is not None
             likeness = cosine(source.contrasts, own)
             source.note(
-                "relevance", likeness, "How closely the target's rows follow its class contrasts, up to 1."
+                "relevance", likeness, "How well its class differences fit the target's own rows, up to 1."
             )
             # Beyond this, a better fit says more about the labelling than about the source.
             source.agreement = float(np.clip(likeness or 0, 0.01, 0.9))

@@ -15,7 +15,7 @@ from fedcwan.server.evidence.contrasts import LEAST_SPREAD, MOST_ROWS, Contrasts
 MOST_MEASURES = 4096
 COMPONENTS = 96
 # How far the covariance within classes is pulled towards a diagonal.
-SHRINKAGE = 0.75
+SHRINKAGE = 0.85
 
 
 class SharedRows:

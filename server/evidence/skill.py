@@ -13,7 +13,9 @@ from fedcwan.server.evidence.shared_rows import SharedRows
 ENOUGH_ROWS = 100
 # In standard errors above chance.
 SIGNIFICANT = 2.0
-BEYOND_DOUBT = 3.5
+BEYOND_DOUBT = 3.2
+# A small class leaves even a real skill of this size barely significant.
+SIZEABLE_SKILL = 0.3
 
 
 def judge_skill(sources: Mapping[str, Findings], shared: SharedRows | None) -> None:
@@ -25,9 +27,9 @@ def judge_skill(sources: Mapping[str, Findings], shared: SharedRows | None) -> N
     for name, source in sources.items():
         (skill, score), rows = skills[name], int(source.summary.row_counts.sum(dtype=np.int64))
         source.trust = max(skill, 0.0)
-        detail = f"Cross-validated recall on its own {rows:,} rows, where 0 is chance and 1 is perfect."
+        detail = "How well its labels can be predicted on held-out rows; 0 is chance and 1 is perfect."
         source.note("skill", skill, detail, checked=False)
-        # Agreement with the other partners can save a doubtful source, and its lack can sink one.
+        # Agreement with the other partners can save a doubtful source.
         combined = (score + support[name]) / np.sqrt(2) if name in support else score
         if not _is_plausible(source.summary):
             source.fault(ReasonCode.IMPLAUSIBLE)
@@ -35,9 +37,9 @@ def judge_skill(sources: Mapping[str, Findings], shared: SharedRows | None) -> N
             source.fault(
                 ReasonCode.THIN_EVIDENCE, "It reports on one class only, which teaches nothing.", factor=0
             )
-        elif score > BEYOND_DOUBT or (score > SIGNIFICANT and combined > 1.5):
+        elif score > BEYOND_DOUBT or (score > SIGNIFICANT and skill > SIZEABLE_SKILL):
             continue
-        elif combined > SIGNIFICANT + 0.5:
+        elif combined > SIGNIFICANT + 0.7:
             source.trust = max(skill, 0.1)
         elif rows < ENOUGH_ROWS:
             source.fault(ReasonCode.THIN_EVIDENCE, factor=0.5 if score > 1 else 0)

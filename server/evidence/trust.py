@@ -68,9 +68,7 @@ def _weigh_geometry(sources: Mapping[str, Findings], own: Floats, labelled_class
     for name, finding in findings.items():
         source = sources[name]
         if finding.agreement is not None:
-            detail = (
-                "Correlation between its class similarities and the target's; a scrambled map gives about 0."
-            )
+            detail = "Whether the same classes are alike there and at the target; scrambled ones give 0."
             source.note("class geometry", finding.agreement, detail)
             # Geometry teaches far less than shared columns do.
             source.agreement = max(source.agreement, 0.2 * finding.agreement)

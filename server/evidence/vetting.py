@@ -7,14 +7,17 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 from scipy.special import log_softmax, logsumexp
 
-from fedcwan.common.arrays import Floats, Ints, one_hot, unit_rows
+from fedcwan.common.arrays import Floats, Ints, unit_rows
 from fedcwan.common.site_data import Column
-from fedcwan.server.evidence.contrasts import Contrasts
+from fedcwan.server.evidence.contrasts import Contrasts, cosine, pool
 from fedcwan.server.evidence.shared_rows import SharedRows
 
 PERMUTATIONS = 24
 # Correlations are indirect evidence, which a few telling labels must be able to overturn.
 MOST_STRUCTURE_ODDS = 6.0
+# Even a sound column's contrast differs between sites by about this share.
+SITE_SLACK = 0.5
+REVERSED_COSINE = -0.25
 _NUMBERED = re.compile(r"(\w|col|column|var|feat|feature|attr|field|dim|pc|unnamed)\W*_?\d+", re.IGNORECASE)
 
 
@@ -67,55 +70,68 @@ def structure_odds(shared: SharedRows, contrasts: Contrasts) -> float:
 
 
 def column_odds(shared: SharedRows, own: Contrasts, others: Contrasts | None, labels: Ints) -> Floats:
-    """For each measure: that the source's column means what the target's does, not its opposite or another thing."""
-    means = shared.means(own)
-    rest = means if others is None else np.where(others.known, shared.means(others), means)
+    """For each measure: that the source's column means what the target's does, not the opposite or another thing.
 
-    def by_column(terms: Floats) -> Floats:
-        return np.bincount(shared.columns, terms)[shared.columns]
+    A column is at fault if the source is the odd one out, or if all partners together differ from the target.
+    """
+    whole = own if others is None else pool([own, others], [1.0, 1.0])
+    rest = shared.means(whole)
+    together = _column_odds(_target_fits(shared, rest, rest, labels))
+    if others is None:
+        return together
+    ours, theirs = own.alongside(others)
+    sizes = (ours.values**2 + theirs.values**2) / 2
+    variances = 1 / np.maximum(ours.rows, 1e-6) + 1 / np.maximum(theirs.rows, 1e-6) + 0.02
+    terms = ours.values * theirs.values, sizes, sizes * variances
+    fits = _factor_fits(shared, *(term.sum(axis=0) for term in terms))
+    return np.minimum(together, _column_odds(fits + _target_fits(shared, shared.means(own), rest, labels)))
 
-    # Each witness gives an estimate of the factor between the target's contrast and the source's: a sum of
-    # products, over a sum of squares, with a variance.
-    witnesses = []
-    members = one_hot(labels, len(means))
-    if np.count_nonzero(members.sum(axis=0)) > 1:
-        expected = members[labels >= 0] @ means
-        expected -= expected.mean(axis=0)
-        squares = by_column((expected**2).sum(axis=0))
-        witnesses.append(
-            (by_column((expected * shared.values[labels >= 0]).sum(axis=0)), squares, squares, 0.4)
-        )
-    observed, implied, noise = shared.correlation_with_rest(means, rest)
-    witnesses.append((by_column(observed), by_column(implied), by_column(noise), 0.75))
-    if others is not None:
-        ours, theirs = own.alongside(others)
-        variances = 1 / np.maximum(ours.rows, 1e-6) + 1 / np.maximum(theirs.rows, 1e-6) + 0.02
-        size = (ours.values**2 + theirs.values**2) / 2
-        products = by_column((ours.values * theirs.values).sum(axis=0))
-        witnesses.append(
-            (products, by_column(size.sum(axis=0)), by_column((size * variances).sum(axis=0)), 0.5)
-        )
-    fits = np.zeros((3, means.shape[1]))
-    for products, squares, noise, slack in witnesses:
-        precision = squares**2 / (noise + (slack * squares) ** 2 + 1e-12)
-        factor = np.clip(products / np.maximum(squares, 1e-12), -1.5, 1.5)
-        fits -= (factor - np.array([[1], [0], [-1]])) ** 2 * precision / 2
-    return np.asarray(fits[0] - logsumexp(fits[1:], axis=0, b=np.array([[0.3], [0.7]])))
+
+def _target_fits(shared: SharedRows, means: Floats, rest: Floats, labels: Ints) -> Floats:
+    """What the target's correlations and its labelled rows say of each column's `means`."""
+    fits = _factor_fits(shared, *shared.correlation_with_rest(means, rest))
+    if len(np.unique(labels[labels >= 0])) > 1:
+        expected = means[labels[labels >= 0]]
+        expected = expected - expected.mean(axis=0)
+        squares = (expected**2).sum(axis=0)
+        fits += _factor_fits(shared, (expected * shared.values[labels >= 0]).sum(axis=0), squares, squares)
+    return fits
+
+
+def _factor_fits(shared: SharedRows, products: Floats, squares: Floats, noise: Floats) -> Floats:
+    """The log-likelihoods that a witness's contrast is 1, 0 or -1 times the source's.
+
+    It estimates that factor as `products` over `squares`; `noise` is the variance of the products.
+    """
+    products, squares, noise, sizes = (
+        np.bincount(shared.columns, terms)[shared.columns] for terms in (products, squares, noise, None)
+    )
+    # A column's last category only repeats what the others say.
+    noise = noise * sizes / np.maximum(sizes - 1, 1)
+    precision = squares**2 / (noise + (SITE_SLACK * squares) ** 2 + 1e-12)
+    factor = np.clip(products / np.maximum(squares, 1e-12), -2, 2)
+    return np.asarray(-((factor - np.array([[1], [0], [-1]])) ** 2) * precision / 2)
+
+
+def _column_odds(fits: Floats) -> Floats:
+    return np.asarray(fits[0] - logsumexp(fits[1:], axis=0, b=np.array([[0.2], [0.8]])))
 
 
 def misplaced_classes(own: Contrasts, reference: Contrasts) -> Ints:
     """The classes that fit the reference far better under each other's names."""
     own, reference = own.alongside(reference)
     classes = np.flatnonzero(own.known.any(axis=1))
-    if len(classes) < 3 or (cells := own.known.sum() / len(classes)) < 3:
-        return np.array([], dtype=np.intp)
+    if len(classes) < 2 or (cells := own.known.sum() / len(classes)) < 3:
+        return classes[:0]
+    if len(classes) == 2:
+        return classes if (cosine(own, reference) or 0) < REVERSED_COSINE else classes[:0]
     cosines = unit_rows(own.values[classes]) @ unit_rows(reference.values[classes]).T
     _, best = linear_sum_assignment(cosines, maximize=True)
     matched = cosines[np.arange(len(classes)), best]
     # Unrelated columns let some order fit by luck, the more so the fewer they are.
     luck = np.sqrt(2 * np.log(len(classes)) / min(cells, 60))
     if matched.mean() < min(luck + 0.05, 0.85):
-        return np.array([], dtype=np.intp)
+        return classes[:0]
     moved = matched - cosines.diagonal() > 0.25 + luck / 3
     # A class has moved only if the one whose place it took has moved too.
     return np.asarray(classes[moved & moved[best]])

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
+from fedcwan.common.text import one_line
 from fedcwan.server.audit import Audit
 
 if TYPE_CHECKING:
@@ -29,7 +30,7 @@ def _page() -> "Template":
         trim_blocks=True,
         lstrip_blocks=True,
         # Escaping leaves control characters, and a direction override would reverse the text after it.
-        finalize=lambda value: value if isinstance(value, Markup) else wording.one_line(str(value)),
+        finalize=lambda value: value if isinstance(value, Markup) else one_line(str(value)),
     )
     environment.globals.update(charts=charts, tables=tables, wording=wording)
     return environment.get_template("page.html")

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import get_args
 
-from fedcwan.common.text import printable
+from fedcwan.common.text import one_line
 from fedcwan.server.audit import (
     DOWN_WEIGHTED_UNDER,
     EXCLUDED_UNDER,
@@ -34,11 +34,6 @@ ANSWERS = {
     "cannot tell": "Cannot tell.",
 }
 _MOST_LISTED = 30
-
-
-def one_line(text: str) -> str:
-    """A name must not be able to forge a line, steer a terminal or reverse the text after it."""
-    return text if text.isprintable() else printable(text).replace("\n", "\\n")
 
 
 def short(name: str, most: int = 60) -> str:

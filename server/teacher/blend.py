@@ -8,10 +8,9 @@ from scipy.special import log_softmax
 
 from fedcwan.common.arrays import Floats, Ints
 
-# With no evidence the first opinion stands alone, at this scale. The spreads say how firmly that is believed.
+# With no evidence the first opinion stands alone, at this scale. The spread says how firmly that holds.
 USUAL_SCALE = 1.3
 SCALE_SPREAD = 0.6
-MIXTURE_SPREAD = 0.25
 
 
 class Opinion(NamedTuple):
@@ -21,7 +20,8 @@ class Opinion(NamedTuple):
     held_out: Floats
 
 
-def blend_weights(opinions: list[Opinion], truth: Ints, row_weights: Floats) -> Floats:
+def blend_weights(opinions: list[Opinion], truth: Ints, row_weights: Floats, shares: list[float]) -> Floats:
+    """`shares` say how much of the blend each opinion after the first may take before labels must show why."""
     sizes = np.array([_centred(opinion.logits).std() + 1e-6 for opinion in opinions])
     usual = np.eye(len(opinions))[0]
     if not len(truth):
@@ -30,6 +30,7 @@ def blend_weights(opinions: list[Opinion], truth: Ints, row_weights: Floats) -> 
         np.array([_centred(opinion.held_out) for opinion in opinions], dtype=np.float64)
         / sizes[:, None, None]
     )
+    firmness = np.array([0, *(share**-2 for share in shares)])
     at_truth = np.arange(len(truth)), truth
 
     def loss(weights: Floats) -> tuple[float, Floats]:
@@ -37,13 +38,11 @@ def blend_weights(opinions: list[Opinion], truth: Ints, row_weights: Floats) -> 
         errors = np.exp(log_shares)
         errors[at_truth] -= 1
         scale = weights.sum()
-        stretch, mixture = (
-            np.log(scale / USUAL_SCALE) / SCALE_SPREAD,
-            (weights / scale - usual) / MIXTURE_SPREAD,
-        )
-        value = -row_weights @ log_shares[at_truth] + stretch**2 / 2 + mixture @ mixture / 4
-        gradient = np.tensordot(scores, errors * row_weights[:, None], 2) + stretch / SCALE_SPREAD / scale
-        return float(value), gradient + (mixture - mixture @ weights / scale) / (2 * MIXTURE_SPREAD * scale)
+        stretch, mixture = np.log(scale / USUAL_SCALE) / SCALE_SPREAD, weights / scale
+        pull = firmness * mixture
+        value = -row_weights @ log_shares[at_truth] + (stretch**2 + pull @ mixture) / 2
+        gradient = np.tensordot(scores, errors * row_weights[:, None], 2)
+        return float(value), gradient + (stretch / SCALE_SPREAD + pull - pull @ mixture) / scale
 
     bounds = [(1e-3, None)] + [(0, None)] * (len(opinions) - 1)
     return np.asarray(minimize(loss, USUAL_SCALE * usual, jac=True, bounds=bounds).x / sizes)

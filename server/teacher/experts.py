@@ -65,7 +65,10 @@ def _sparse_discriminant(rows: Floats, labels: Ints) -> Layer:
 def _boosted_trees(rows: Floats, labels: Ints) -> Forest:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
-    fitted = HistGradientBoostingClassifier(max_depth=10, random_state=0).fit(rows, labels)
+    leaf_rows = int(np.clip(len(labels) // 15, 5, 20))
+    fitted = HistGradientBoostingClassifier(max_depth=10, min_samples_leaf=leaf_rows, random_state=0).fit(
+        rows, labels
+    )
     # scikit-learn has no public view of these trees; a test compares the copy with the original.
     trees = [tree.nodes for one_round in fitted._predictors for tree in one_round]
     starts = np.cumsum([0, *map(len, trees)])[:-1]

@@ -13,6 +13,9 @@ from fedcwan.server.teacher.experts import Classifier, Expert, experts_for
 from fedcwan.server.teacher.propagation import Propagation
 
 FOLDS = 3
+# The share of the blend that these may plausibly deserve.
+FALLBACK_SHARE = 0.15
+EXPERT_SHARE = 0.6
 # A forest is slow to apply, so an expert with less of the blend than this is left out.
 LEAST_EXPERT_SHARE = 0.03
 
@@ -98,7 +101,8 @@ class Teacher:
     def _blend(self, propagated: list[Opinion], experts: list[tuple[Opinion, Classifier]]) -> Lesson:
         opinions = propagated + [opinion for opinion, _ in experts]
         truth = self.labels[self.checked]
-        weights = blend_weights(opinions, truth, self.row_weights(propagated[0].logits))
+        plausible = [FALLBACK_SHARE] * (len(propagated) - 1) + [EXPERT_SHARE] * len(experts)
+        weights = blend_weights(opinions, truth, self.row_weights(propagated[0].logits), plausible)
         shares = weights * [opinion.logits.std(axis=1).mean() for opinion in opinions]
         weights[1:][shares[1:] < LEAST_EXPERT_SHARE * shares.sum()] = 0
         parts = [weight * opinion.logits for weight, opinion in zip(weights, opinions, strict=True)]
