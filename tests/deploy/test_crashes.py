@@ -1,5 +1,6 @@
 """Real processes, killed as by `kill -9` and started again with the same command."""
 
+import os
 import resource
 import threading
 from pathlib import Path
@@ -56,7 +57,7 @@ def test_a_study_survives_its_client_its_server_and_both_being_killed(make_study
 
     pacer = join(intercept(study.site("pacer"), pace))
     (tmp_path / "sitecustomize.py").write_text(SPY)
-    spy = {"PYTHONPATH": str(tmp_path)}
+    spy = {"PYTHONPATH": os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))}
     with proxy_to(study.port) as proxy:
         client = study.client("north", environment=spy | {"HTTPS_PROXY": proxy.url()})
         client.await_line("Trying again")
