@@ -26,7 +26,7 @@ app = typer.Typer(
     help="Learn from partners whose tables have other columns, while every row stays at its site.",
     no_args_is_help=True,
     add_completion=False,
-    rich_markup_mode=None,
+    rich_markup_mode="markdown",
     # Typer's own tracebacks print local variables, which can hold rows.
     pretty_exceptions_enable=False,
 )

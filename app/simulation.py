@@ -12,7 +12,7 @@ from fedcwan.console import progress_bars, say, show_audit
 from fedcwan.server.run_folder import FILES, claim, with_inputs, write_run
 from fedcwan.simulations.methods import run_method
 from fedcwan.simulations.problem import Problem
-from fedcwan.simulations.truth import scored_rows, with_truth
+from fedcwan.simulations.truth import with_truth
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,8 +35,6 @@ class Simulation:
         problem = self._read()
         target = problem.target
         truth = self.truth and read_truth(self.truth, target, self.options[TARGET])
-        if truth:
-            scored_rows(target, truth)
         with progress_bars() as progress:
             if self.network:
                 from fedcwan.simulations.network import run_network

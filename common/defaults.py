@@ -120,7 +120,7 @@ class Defaults:
     learning_rate: float = 0.01
     adversarial_strength: float = 0.03
     weight_penalty: float = 0.004
-    teacher_strength: float = 1.0
+    teacher_strength: float = 3.0
     # The result
     network_share: float = 0.2
 

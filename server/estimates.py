@@ -1,4 +1,4 @@
-"""What held-out labels say about a result: its accuracy, the partners' share in it, and what to label next."""
+"""What held-out labels say of a result: its accuracy, the partners' part in it, and what to label next."""
 
 import numpy as np
 from scipy.special import betaincinv, stdtrit
@@ -70,7 +70,7 @@ def _paired_gain(
     gains = 100 * (softmax(3 * lesson.held_out)[truth] - softmax(3 * alone.held_out)[truth])
     weights = teacher.row_weights(lesson.logits)
     gain = float(np.average(gains, weights=weights))
-    # Two imagined rows, which differ as often as the unlabelled ones do, keep a lucky few from looking certain.
+    # Two imagined rows, which differ as often as unlabelled ones do, keep a lucky few from looking certain.
     variance = (float(weights**2 @ (gains - gain) ** 2) + 2 * 100 * reach) / (rows * (rows - 1))
     margin = float(stdtrit(rows - 1, 0.95)) * np.sqrt(variance)
     low, high = np.clip([gain - margin, gain + margin], -reach, reach).tolist()

@@ -1,6 +1,7 @@
 """A study from the target's side: summaries, training rounds, the result and the verdicts."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from fedcwan.server.evidence.trust import Advice, weigh_evidence
 from fedcwan.server.outcome import Outcome
 from fedcwan.server.partners import Partners
 from fedcwan.server.roster import Roster, on_map
+from fedcwan.server.student import distil
 from fedcwan.server.target import Target
 from fedcwan.server.teacher.teacher import Lesson
 from fedcwan.server.training import SharedNetworks
@@ -31,32 +33,30 @@ def run_study(
     target = Target(data, study, rng)
     advice, lesson, soft = _learn(target, summaries)
     networks = SharedNetworks(target.rows.shape[1], len(study.classes), rng, device)
-    networks.train(target.rows, target.labels, soft)
+    seen = np.delete(np.arange(len(target.rows)), target.spare)
+    networks.train(target.rows[seen], target.labels[seen], soft[seen])
     for number in range(1, study.rounds + 1):
         progress("Training", number, stages)
         replies = roster.ask(number, networks.request(), ClassMeans)
-        for name in [
-            name for name in replies if not np.array_equal(replies[name].classes, summaries[name].classes)
-        ]:
-            roster.dismiss(name, f"Its classes in round {number} were not those of its summary.")
-            del replies[name]
+        for name, reply in list(replies.items()):
+            if not np.array_equal(reply.classes, summaries[name].classes):
+                roster.dismiss(name, f"Its classes in round {number} were not those of its summary.")
+                del replies[name]
         if len(replies) < len(summaries):
             # An absent source has no weight, so what it said before must go too.
             summaries = {name: summaries[name] for name in replies}
             advice, lesson, soft = _learn(target, summaries)
-        trusted = {name: source.trust for name, source in advice.sources.items() if source.trust}
-        networks.train(
-            target.rows, target.labels, soft, [replies[name] for name in trusted], list(trusted.values())
-        )
+        trusted = [(replies[name], source.trust) for name, source in advice.sources.items() if source.trust]
+        networks.train(target.rows[seen], target.labels[seen], soft[seen], trusted)
         embeddings, network_logits = networks.embed(target.rows)
         means = soft.T @ embeddings / np.maximum(soft.sum(axis=0), 1e-9)[:, None]
         roster.record_round(number, replies, advice.sources, means, soft.mean(axis=0))
     progress("Training", stages - 1, stages)
-    correction = _correction(lesson, network_logits)
-    model = target.distil(lesson, lesson.propagated + correction, networks)
-    sampled = softmax((lesson.logits + correction).astype(np.float64))
-    probabilities = target.label_all(sampled, model)
     benefit = estimate_benefit(target.teacher, lesson, has_partners=bool(summaries))
+    lesson = _with_network(lesson, network_logits)
+    model = distil(target, lesson, networks)
+    sampled = softmax(lesson.logits.astype(np.float64))
+    probabilities = target.label_all(sampled, model)
     places = {"class_shares": probabilities.mean(axis=0).tolist(), "class_map": on_map(means, means).tolist()}
     audit = Audit(
         method="federated",
@@ -99,12 +99,13 @@ def _learn(target: Target, summaries: Mapping[str, Summary]) -> tuple[Advice, Le
     return advice, lesson, soft_labels(lesson)
 
 
-def _correction(lesson: Lesson, network_logits: Floats) -> Floats:
-    """What moves the propagated logits part of the way to the network's, at the same temperature."""
+def _with_network(lesson: Lesson, network_logits: Floats) -> Lesson:
+    """Moves the propagated logits part of the way to the network's, at the same temperature."""
     ours, theirs = (
         scores - scores.mean(axis=1, keepdims=True) for scores in (lesson.propagated, network_logits)
     )
-    return np.asarray(DEFAULTS.network_share * (theirs * ours.std() / (theirs.std() + 1e-9) - ours))
+    shift = DEFAULTS.network_share * (theirs * ours.std() / (theirs.std() + 1e-9) - ours)
+    return replace(lesson, logits=lesson.logits + shift, propagated=lesson.propagated + shift)
 
 
 def _warnings(target: Target, advice: Advice) -> tuple[str, ...]:
@@ -117,7 +118,7 @@ def _warnings(target: Target, advice: Advice) -> tuple[str, ...]:
     findings = {column.finding for source in sources if source.trust for column in source.columns}
     if "unverified" in findings and "verified" not in findings:
         warnings.append(
-            "The shared columns are unverified: there was too little evidence to confirm that they mean the same "
+            "The shared columns are unverified: there was too little evidence that they mean the same "
             "at every site. More labels or more partners would show it."
         )
     unlabelled = [name for index, name in enumerate(target.study.classes) if index not in target.labels]

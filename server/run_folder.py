@@ -39,7 +39,7 @@ def claim(out: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
 
 
 def with_inputs(outcome: Outcome, files: Mapping[str, Path]) -> Outcome:
-    """Adds this process's command, and the digest of each site's file, to what is needed to repeat the run."""
+    """Adds this process's command, and each file's digest, to what is needed to repeat the run."""
     digests = {}
     for name, file in sorted(files.items()):
         with file.open("rb") as content:

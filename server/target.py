@@ -1,4 +1,4 @@
-"""The target's rows, prepared for training, and the model that is distilled from the result."""
+"""The target's rows, prepared for training."""
 
 from dataclasses import replace
 
@@ -11,12 +11,10 @@ from fedcwan.common.preparation import fit_reduced
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
 from fedcwan.server.evidence.shared_rows import SharedRows
-from fedcwan.server.forest import Forest
-from fedcwan.server.model import Layer, Model
-from fedcwan.server.teacher.teacher import Lesson, Teacher
-from fedcwan.server.training import SharedNetworks
+from fedcwan.server.model import Model
+from fedcwan.server.teacher.teacher import Teacher
 
-STUDENT_RIDGE = 0.3
+SPARE_EVERY = 8
 
 
 class Target:
@@ -28,9 +26,11 @@ class Target:
         self.sample, further = self._draw(rng)
         sampled = data if len(self.sample) == len(data.labels) else replace(data, ids=None).take(self.sample)
         self.preparation, encoded = fit_reduced(sampled)
-        self._projected = self.preparation.project(encoded)
-        self.rows = self.preparation.normalise(self._projected)
+        self.projected = self.preparation.project(encoded)
+        self.rows = self.preparation.normalise(self.projected)
         self.labels = self._all_labels[self.sample]
+        # The networks never see these, so that they can stand in for new rows.
+        self.spare = np.flatnonzero(self.labels < 0)[SPARE_EVERY - 1 :: SPARE_EVERY]
         with_further = np.concatenate([self.sample, further])
         self.teacher = Teacher(
             self.rows,
@@ -53,35 +53,6 @@ class Target:
         chosen = np.union1d(of_each, known[: max(most // 2, most - len(unknown))])
         sample = np.union1d(chosen, unknown[: max(most - len(chosen), 0)])
         return sample, np.setdiff1d(known[: DEFAULTS.expert_rows], chosen)
-
-    def distil(self, lesson: Lesson, propagated: Floats, networks: SharedNetworks) -> Model:
-        """New rows have no place in the graph, so a last layer learns its logits from the rows themselves."""
-        embeddings, _ = networks.embed(self.rows)
-        scale = float(np.linalg.norm(self._projected)) / np.sqrt(len(self.rows)) + 1e-12
-        design = np.hstack([embeddings, self._projected / scale]).astype(np.float64)
-        middle = design.mean(axis=0)
-        design -= middle
-        solution = np.linalg.solve(
-            design.T @ design + STUDENT_RIDGE * np.eye(len(middle)), design.T @ propagated
-        )
-        on_embedding, on_projected = np.split(solution, [embeddings.shape[1]])
-        weight = self.preparation.axes @ (on_projected / scale)
-        shortcut = Layer(weight, -self.preparation.centre @ weight, "linear")
-        forest = None
-        for share, expert in lesson.experts:
-            if isinstance(expert, Forest):
-                forest = expert.scaled(share)
-            else:
-                shortcut = Layer(
-                    shortcut.weight + share * expert.weight, shortcut.bias + share * expert.bias, "linear"
-                )
-        first, second = networks.transformer
-        layers = (
-            Layer(*first.arrays(), "leaky"),
-            Layer(*second.arrays(), "leaky_unit"),
-            Layer(on_embedding, propagated.mean(axis=0) - middle @ solution, "linear"),
-        )
-        return Model(self.data.layout, self.study.classes, self.preparation, layers, shortcut, forest)
 
     def label_all(self, sampled: Floats, model: Model) -> Floats:
         """Every row's probabilities. A row that has a label keeps it."""

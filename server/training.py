@@ -76,9 +76,7 @@ class SharedNetworks:
         rows: Floats,
         labels: Ints,
         soft_labels: Floats,
-        replies: Sequence[ClassMeans] = (),
-        trust: Sequence[float] = (),
-        steps: int = DEFAULTS.server_steps,
+        trusted: Sequence[tuple[ClassMeans, float]] = (),
     ) -> None:
         """The paper's objective, plus the mean δ and the cross-entropy to the teacher's `soft_labels`."""
         shares = soft_labels.mean(axis=0)
@@ -89,10 +87,10 @@ class SharedNetworks:
         known = self._tensor(one_hot(labels, self._n_classes))
         is_unlabelled = 1 - known.sum(dim=1, keepdim=True)
         goals = known / known.sum().clamp_min(1) + DEFAULTS.teacher_strength * teacher / len(rows)
-        stand_ins = self._stand_ins(replies, trust, shares) if replies else None
+        stand_ins = self._stand_ins(trusted, shares) if trusted else None
         # The sources hold the second layer as it was last sent.
         sent = Dense.of(*self.transformer.second.arrays(), device=self._device)
-        for _ in range(steps):
+        for _ in range(DEFAULTS.server_steps):
             embeddings = self.transformer(inputs)
             logits = self.classifier(embeddings)
             loss = cross_entropy(logits, goals, reduction="sum")
@@ -123,7 +121,8 @@ class SharedNetworks:
         embeddings = self.transformer(self._tensor(rows))
         return embeddings.cpu().numpy(), self.classifier(embeddings).cpu().numpy()
 
-    def _stand_ins(self, replies: Sequence[ClassMeans], trust: Sequence[float], shares: Floats) -> _StandIns:
+    def _stand_ins(self, trusted: Sequence[tuple[ClassMeans, float]], shares: Floats) -> _StandIns:
+        replies, trust = zip(*trusted, strict=True)
         # Fewer points for each when there are many, so that a step's cost stays bounded.
         reported = sum(len(reply.classes) for reply in replies)
         copies = int(np.clip(DEFAULTS.batch_rows // reported, 1, DEFAULTS.stand_in_points))
@@ -149,7 +148,7 @@ class SharedNetworks:
 
 
 def spread_over_classes(replies: Sequence[ClassMeans], shares: Floats) -> tuple[Floats, Floats]:
-    """Each source's means by study class, and δ's class weights: the target's shares of the classes it has."""
+    """Each source's means by study class, and δ's class weights: the target's shares of its classes."""
     means = np.zeros((len(replies), len(shares), DEFAULTS.embedding_width))
     weights = np.zeros((len(replies), len(shares)))
     for index, reply in enumerate(replies):

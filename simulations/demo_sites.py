@@ -1,4 +1,4 @@
-"""The demo's sites: separate rows of the UCI handwritten digits (Alpaydin and Kaynak), measured in several ways."""
+"""The demo's sites: rows of the UCI handwritten digits (Alpaydin and Kaynak), measured in several ways."""
 
 from pathlib import Path
 

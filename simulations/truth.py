@@ -17,20 +17,14 @@ from fedcwan.simulations.methods import run_method
 from fedcwan.simulations.problem import Problem
 
 
-def scored_rows(target: SiteData, truth: Sequence[str]) -> list[int]:
-    rows = [row for row in np.flatnonzero(target.labels < 0).tolist() if truth[row]]
-    if not rows:
-        raise InputError(
-            "--truth labels none of the target's unlabelled rows, so there is nothing to score. "
-            "Blank some labels in the target's file, and give --truth the file that has them all."
-        )
-    return rows
-
-
 def with_truth(
     outcome: Outcome, target: SiteData, truth: Sequence[str], progress: Progress, device: str
 ) -> Outcome:
-    rows, audit = scored_rows(target, truth), outcome.audit
+    rows, audit = [row for row in np.flatnonzero(target.labels < 0).tolist() if truth[row]], outcome.audit
+    if not rows:
+        raise InputError(
+            "Every row of the target has a label, so --truth has nothing to score. Blank some labels."
+        )
     names, places = np.unique([truth[row] for row in rows], return_inverse=True)
 
     def scores(result: Outcome) -> Scores:

@@ -1,10 +1,16 @@
 """What is known of one source, gathered step by step."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+import numpy as np
+
+from fedcwan.common.arrays import Ints
 from fedcwan.common.messages import ReasonCode, Summary
+from fedcwan.common.reading.names import listed
+from fedcwan.common.study import Study
 from fedcwan.server.audit import ColumnFinding, Evidence
-from fedcwan.server.evidence.contrasts import Contrasts
+from fedcwan.server.evidence.contrasts import Contrasts, pool
 
 _EXCLUDING = {
     ReasonCode.IMPLAUSIBLE,
@@ -14,7 +20,7 @@ _EXCLUDING = {
 }
 
 
-@dataclass
+@dataclass(eq=False)
 class Findings:
     summary: Summary
     trust: float = 0.0
@@ -37,7 +43,32 @@ class Findings:
             self.contrasts = None
 
     def note(self, name: str, value: float | None, detail: str, *, checked: bool = True) -> None:
-        basis = "checked by the server" if checked else "the site's own word"
         self.evidence.append(
-            Evidence.model_validate(dict(name=name, value=value, basis=basis, detail=detail))
+            Evidence(
+                name=name,
+                value=value,
+                detail=detail,
+                basis="checked by the server" if checked else "the site's own word",
+            )
         )
+
+
+def pooled_contrasts(sources: Iterable[Findings]) -> Contrasts | None:
+    """Each source counts with the square of its trust."""
+    parts = [(source.contrasts, source.trust**2) for source in sources if source.contrasts is not None]
+    if not parts:
+        return None
+    largest = max(weight for _, weight in parts)
+    return pool([part for part, _ in parts], [weight / largest for _, weight in parts])
+
+
+def blame_classes(source: Findings, moved: Ints, study: Study, *, is_hopeless: bool) -> None:
+    """Unless it is hopeless, the source's other classes still count."""
+    names = listed([study.classes[index] for index in moved])
+    if is_hopeless and len(moved) > 2:
+        source.fault(ReasonCode.CLASSES_SCRAMBLED)
+    else:
+        sentence = f"Its classes {names} look swapped, judging by the shared columns."
+        source.fault(ReasonCode.CLASSES_SWAPPED, sentence, factor=0 if is_hopeless else 0.5)
+    if source.contrasts is not None:
+        source.contrasts = source.contrasts.only(~np.isin(np.arange(len(study.classes)), moved)[:, None])

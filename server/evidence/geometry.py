@@ -1,4 +1,4 @@
-"""Which classes resemble which: much the same in every feature space, so it carries over without shared columns."""
+"""Which classes resemble which. It is much the same in every feature space, so needs no shared column."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -57,7 +57,7 @@ def pooled_similarity(
     trust: Mapping[str, float],
     n_classes: int,
 ) -> Floats | None:
-    """The sources' mean similarity, faded towards "all classes are equally unlike" as far as it is in doubt."""
+    """The sources' mean similarity, faded towards an even one as far as it is in doubt."""
     total, weights = np.zeros((2, n_classes, n_classes))
     beliefs = [0.0]
     for name, summary in summaries.items():
@@ -82,7 +82,7 @@ def _pattern(similarity: Floats, classes: Ints, n_classes: int) -> Floats:
     pattern = np.zeros((n_classes, n_classes))
     if len(classes) > 3:
         pairs = ~np.eye(len(classes), dtype=bool)
-        # Ranks of a sort: one very alike pair must not decide the matter.
+        # One very alike pair must not decide the matter.
         values = np.tanh((similarity - similarity[pairs].mean()) / (2 * similarity[pairs].std() + 1e-9))
         pattern[np.ix_(classes, classes)] = (values - values[pairs].mean()) * pairs
     return pattern / (np.linalg.norm(pattern) + 1e-12)

@@ -30,13 +30,10 @@ class SharedRows:
         # The study's measures that vary here, and the shared column of each.
         self.measures: Ints = measures[kept]
         self.columns: Ints = np.asarray(study.measure_columns, dtype=np.intp)[self.measures]
+        # Whether the columns are few and distinct enough to be judged one by one.
+        self.has_own_meanings = len(kept) <= 2 * COMPONENTS and not study.shared_as_features
         # Rows by measures, standardised.
         self.values: Floats = ((rows - rows.mean(axis=0)) / np.sqrt(variances[kept])).astype(np.float32)
-
-    @property
-    def is_narrow(self) -> bool:
-        """Whether the measures are few enough to be used, and judged, one by one."""
-        return len(self.measures) <= 2 * COMPONENTS
 
     def contrasts(self, memberships: Floats, labels_per_class: Floats) -> Contrasts:
         """The target's own, from soft labels that rest on so many labels."""
@@ -79,7 +76,7 @@ class SharedRows:
         return float((gram**2).sum() - ((means**2).sum(axis=0) ** 2).sum()) / len(means)
 
     def correlation_with_rest(self, means: Floats, rest: Floats) -> tuple[Floats, Floats, Floats]:
-        """For each measure, how it goes with the other columns' guess of it: seen, implied, and the variance."""
+        """How each measure goes with the other columns' guess of it: seen, implied, and the variance."""
         implied = means.T @ rest / len(means) * (self.columns[:, None] != self.columns)
         seen, squares = (implied * self._correlations).sum(axis=1), (implied**2).sum(axis=1)
         # Columns are also correlated within classes, about as much as those that no class links.
@@ -99,7 +96,7 @@ class SharedRows:
 
     @cached_property
     def _axes(self) -> Floats | None:
-        if self.is_narrow:
+        if len(self.measures) <= 2 * COMPONENTS:
             return None
         return principal_axes(self.values, np.zeros(len(self.measures), np.float32), COMPONENTS)
 

@@ -9,9 +9,9 @@ from fedcwan.common.arrays import Floats, Ints, one_hot
 from fedcwan.common.messages import ReasonCode, Summary
 from fedcwan.common.study import Study
 from fedcwan.server.audit import DOWN_WEIGHTED_UNDER
-from fedcwan.server.evidence.columns import ColumnJudge, pooled_contrasts
+from fedcwan.server.evidence.columns import judge_columns
 from fedcwan.server.evidence.contrasts import Contrasts
-from fedcwan.server.evidence.findings import Findings
+from fedcwan.server.evidence.findings import Findings, pooled_contrasts
 from fedcwan.server.evidence.geometry import judge_geometry, pooled_similarity, target_similarity
 from fedcwan.server.evidence.shared_rows import SharedRows
 from fedcwan.server.evidence.skill import judge_skill
@@ -46,7 +46,7 @@ def weigh_evidence(
             source.contrasts = contrasts if contrasts.values.any() else None
     judge_skill(sources, shared)
     if shared is not None:
-        ColumnJudge(shared, study, labels, alone).judge(sources)
+        judge_columns(list(sources.values()), shared, study, labels, alone)
     similarity = None
     if alone is not None and sources:
         labelled_classes = np.flatnonzero(one_hot(labels, n_classes).sum(axis=0))
@@ -56,7 +56,7 @@ def weigh_evidence(
         source.trust = LEAST_SHARE * best + (1 - LEAST_SHARE) * source.trust
         if source.trust < DOWN_WEIGHTED_UNDER * best and not source.faults:
             source.fault(ReasonCode.WEAK_SIGNAL)
-    pooled = pooled_contrasts(list(sources.values()))
+    pooled = pooled_contrasts(sources.values())
     if shared is None or pooled is None:
         return Advice(sources, None, similarity)
     return Advice(sources, shared.log_likelihoods(pooled), similarity)

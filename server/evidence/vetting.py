@@ -17,6 +17,8 @@ PERMUTATIONS = 24
 MOST_STRUCTURE_ODDS = 6.0
 # Even a sound column's contrast differs between sites by about this share.
 SITE_SLACK = 0.5
+# Before any evidence, against one column being wrong.
+COLUMN_FAULT_ODDS = 2.0
 REVERSED_COSINE = -0.25
 _NUMBERED = re.compile(r"(\w|col|column|var|feat|feature|attr|field|dim|pc|unnamed)\W*_?\d+", re.IGNORECASE)
 
@@ -28,7 +30,7 @@ def name_odds(columns: Sequence[Column]) -> float:
 
 
 def label_odds(log_likelihoods: Floats, labels: Ints) -> tuple[float, float]:
-    """That the target's labels follow the partners' classifier, and that they go against it; each against chance."""
+    """That the target's labels follow the partners' classifier, and that they oppose it, against chance."""
     known = labels >= 0
     counts = np.bincount(labels[known], minlength=log_likelihoods.shape[1])
     if np.count_nonzero(counts) < 2:
@@ -70,7 +72,7 @@ def structure_odds(shared: SharedRows, contrasts: Contrasts) -> float:
 
 
 def column_odds(shared: SharedRows, own: Contrasts, others: Contrasts | None, labels: Ints) -> Floats:
-    """For each measure: that the source's column means what the target's does, not the opposite or another thing.
+    """For each measure: that the column means what the target's does, not the opposite or another thing.
 
     A column is at fault if the source is the odd one out, or if all partners together differ from the target.
     """

@@ -21,7 +21,7 @@ class Opinion(NamedTuple):
 
 
 def blend_weights(opinions: list[Opinion], truth: Ints, row_weights: Floats, shares: list[float]) -> Floats:
-    """`shares` say how much of the blend each opinion after the first may take before labels must show why."""
+    """`shares` say how much of the blend each opinion after the first may take on little evidence."""
     sizes = np.array([_centred(opinion.logits).std() + 1e-6 for opinion in opinions])
     usual = np.eye(len(opinions))[0]
     if not len(truth):

@@ -1,6 +1,7 @@
 """Ordinary classifiers, which beat propagation where labels are plentiful or most columns are useless."""
 
 from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
@@ -66,9 +67,11 @@ def _boosted_trees(rows: Floats, labels: Ints) -> Forest:
     from sklearn.ensemble import HistGradientBoostingClassifier
 
     leaf_rows = int(np.clip(len(labels) // 15, 5, 20))
-    fitted = HistGradientBoostingClassifier(max_depth=10, min_samples_leaf=leaf_rows, random_state=0).fit(
-        rows, labels
-    )
+    boosting = HistGradientBoostingClassifier(max_depth=10, min_samples_leaf=leaf_rows, random_state=0)
+    return forest_of(boosting.fit(rows, labels))
+
+
+def forest_of(fitted: Any) -> Forest:
     # scikit-learn has no public view of these trees; a test compares the copy with the original.
     trees = [tree.nodes for one_round in fitted._predictors for tree in one_round]
     starts = np.cumsum([0, *map(len, trees)])[:-1]

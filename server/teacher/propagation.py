@@ -86,7 +86,7 @@ class Propagation:
         return np.asarray(axes * (sizes / (sizes + doubt)) @ axes.T, dtype=np.float32)
 
     def _regress(self, labels: Ints, blur: Floats | None, plenty: float) -> tuple[Floats, Floats]:
-        """Kernel ridge regression from the labelled rows: each row's scores, and a hint of each class's size."""
+        """Kernel ridge regression from the labelled rows: each row's scores, and a hint of class sizes."""
         weights = self._weights
         used = labels[self._anchors] >= 0
         goals = one_hot(labels[self._anchors[used]], self._n_classes)

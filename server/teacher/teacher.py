@@ -25,7 +25,7 @@ class Lesson:
     logits: Floats
     # Of the teacher's checked rows.
     held_out: Floats
-    # The part of `logits` that comes from the graph, and the experts that make up the rest, with their weights.
+    # The part of `logits` that comes from the graph, and the weighted experts that make up the rest.
     propagated: Floats
     experts: tuple[tuple[float, Classifier], ...]
 
@@ -56,11 +56,11 @@ class Teacher:
             return self.alone
         opinion = self._opinion(lambda labels: self.propagation.logits(labels, similarity, prior))
         # Where the labels show that the advice misleads, the blend falls back on the target's own opinion.
-        has_fallback = self._own is not None and self._counts.min() > 0
-        return self._blend([opinion, self._own] if has_fallback and self._own else [opinion], self._experts)
+        fallback = [self._own] if self._own is not None and self._counts.min() > 0 else []
+        return self._blend([opinion, *fallback], self._experts)
 
     def row_weights(self, logits: Floats) -> Floats:
-        """Of the checked rows, with mean 1. Labels are often drawn by class, but the unlabelled rows are not."""
+        """Of the checked rows, with mean 1. Labels are often drawn by class, but other rows are not."""
         if not len(self.checked):
             return np.ones(0)
         shares = softmax(logits).mean(axis=0) + 0.1 / len(self._counts)

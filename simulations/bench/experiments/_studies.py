@@ -42,7 +42,7 @@ def hospitals(bench: Bench) -> dict[str, tuple[SiteData, list[SiteData]]]:
 
 
 def tasks_and_hospitals(bench: Bench, trials: int) -> list[tuple[str, int, Split]]:
-    """Each split with its group's name and its seed. The hospitals are few, so they get three times the draws."""
+    """Each split with its group and its seed. The hospitals are few, so they get three times the draws."""
     tasks = load_tasks(replace(bench, trials=bench.trials or trials), "tasks")
     splits = [("tasks", seed, split) for task in tasks for seed, split in enumerate(task.splits)]
     draws = range(3 * (bench.trials or trials))

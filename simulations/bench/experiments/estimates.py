@@ -98,7 +98,7 @@ def _verdicts(bench: Bench, splits: list[tuple[str, int, Split]]) -> Table:
 
 
 def labelling_trial(split: Split, seed: int) -> dict[str, Any]:
-    """Two more labels a class, and at least ten. Both ways are scored on all the rows that were unlabelled."""
+    """Two more labels a class, and at least ten. Both ways are scored on all rows that were unlabelled."""
     problem, scored = split.problem, np.flatnonzero(split.truth != UNLABELLED)
     count = max(2 * len(problem.study.classes), 10)
     own_indices = np.array([problem.target.classes.index(name) for name in problem.study.classes])

@@ -93,8 +93,8 @@ def run(bench: Bench) -> list[Table]:
     ]
     header += ["Clean sources excluded, %", "Change in accuracy"]
     notes = [
-        "A bad source is a spoiled copy of a good one. A liar has shuffled labels, and claims perfect recall on "
-        "1,000 times its rows. Class faults are counted where there are 31 classes or shared columns."
+        "A bad source is a spoiled copy of a good one. A liar has shuffled labels, and claims perfect "
+        "recall on 1,000 times its rows. Class faults are counted with 31 classes or shared columns."
     ]
     return [Table("Bad sources added to good ones", header, rows, notes)]
 

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+from method.sites import few, fit
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from fedcwan.common.arrays import softmax
+from fedcwan.server.model import Model
+from fedcwan.server.teacher.experts import forest_of
+
+
+@pytest.mark.parametrize("classes", [2, 4])
+def test_the_copied_forest_predicts_as_scikit_learn_s(classes):
+    rows = np.random.default_rng(0).standard_normal((600, 5)).round(1).astype(np.float32)
+    labels = (3 * rows[:, 0] * rows[:, 1]).astype(int) % classes
+    fitted = HistGradientBoostingClassifier(max_iter=10).fit(rows, labels)
+    np.testing.assert_allclose(softmax(forest_of(fitted)(rows)), fitted.predict_proba(rows), atol=1e-9)
+
+
+def test_plenty_of_labels_learn_a_rule_that_the_saved_model_keeps(tmp_path):
+    X = np.random.default_rng(0).standard_normal((2000, 8), dtype=np.float32)
+    y = ((X[:, 0] > 0.5) ^ (X[:, 1] > -0.5)).astype(int)
+    model = fit(X[:1000], few(y[:1000], 250))
+    assert model.score(X[1000:], y[1000:]) > 0.95
+    (path := tmp_path / "model.safetensors").write_bytes(model._model.to_bytes())
+    np.testing.assert_array_equal(Model.load(path).predict_proba(X), model.predict_proba(X))
+
+
+def test_two_useful_columns_are_found_among_hundreds():
+    y = np.arange(600) % 2
+    X = np.random.default_rng(0).standard_normal((600, 300))
+    X[:, :2] += 2 * y[:, None]
+    assert (fit(X, few(y, 20)).transduction_ == y).mean() > 0.85
