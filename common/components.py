@@ -28,7 +28,7 @@ def principal_axes(rows: Matrix, centre: Floats, count: int) -> Floats:
     variances, rotation = np.linalg.eigh((scores.T @ scores).astype(np.float64))
     rotation = rotation[:, np.argsort(-variances)].astype(np.float32)
     signs = np.where(_fingerprints(scores) @ rotation < 0, np.float32(-1), np.float32(1))
-    return axes @ (rotation * signs)
+    return np.asarray(axes @ (rotation * signs))
 
 
 def signed_order(centred: Floats) -> Floats:
@@ -49,7 +49,8 @@ def column_weights(centred: Floats) -> Floats:
     np.fill_diagonal(squares, 0)
     # About the largest that chance gives among all pairs.
     is_linked = rows * squares.max(axis=1) > 4 * np.log(width)
-    budget = max(LONE_COLUMNS, np.count_nonzero(is_linked)) / max(np.count_nonzero(~is_linked), 1)
+    linked = int(is_linked.sum())
+    budget = max(LONE_COLUMNS, linked) / max(width - linked, 1)
     return np.where(is_linked, 1, np.sqrt(min(budget, 1))).astype(np.float32)
 
 
@@ -58,7 +59,7 @@ def _whitener(columns: Floats) -> Floats:
     precise = columns.astype(np.float64)
     variances, rotation = np.linalg.eigh(precise.T @ precise)
     kept = variances >= variances[-1] * 1e-11
-    return (rotation[:, kept] / np.sqrt(np.maximum(variances[kept], 1e-30))).astype(np.float32)
+    return np.asarray(rotation[:, kept] / np.sqrt(np.maximum(variances[kept], 1e-30)), dtype=np.float32)
 
 
 def _fingerprints(columns: Floats) -> Floats:

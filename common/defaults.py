@@ -13,6 +13,9 @@ class PropagationWeights:
     A name that ends in "fading" or "growth" is a power of the number of labels a class.
     """
 
+    # The space of a second graph, if the power is not 0
+    link_power: float
+    link_whitening: float
     # The space of the kernel regression
     smoothing: float
     shared_power: float
@@ -58,6 +61,8 @@ def _weights(kind: int) -> PropagationWeights:
 
 # For a table, and for counts or deep features.
 _PROPAGATION = {
+    "link_power": (0.0, 1.0),
+    "link_whitening": (0.0, 150.0),
     "smoothing": (0.85, 0.85),
     "shared_power": (1.1, 1.5),
     "whitening": (2.0, 40.0),
@@ -67,7 +72,7 @@ _PROPAGATION = {
     "size_growth": (0.3, 0.2),
     "count_discount": (0.35, 0.1),
     "missing_class_power": (0.6, 1.75),
-    "geometry": (2.7, 7.0),
+    "geometry": (2.7, 10.0),
     "geometry_fading": (2.4, 0.6),
     "prior_scale": (1.6, 1.8),
     "prior_damping": (2.0, 0.65),
@@ -80,7 +85,7 @@ _PROPAGATION = {
     "labels": (0.25, 0.42),
     "prior": (2.1, 0.55),
     "neighbours": (5.5, 2.8),
-    "evening": (0.63, 0.87),
+    "evening": (0.63, 0.95),
     "unevenness": (1.4, 1.8),
     "unevenness_scale": (2.6, 4.3),
     "decay": (0.5, 0.3),

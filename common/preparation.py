@@ -36,7 +36,7 @@ class Preparation:
         return self.normalise(self.project(self.encode(values, dtype)))
 
     def encode(self, values: Matrix, dtype: type[np.floating[Any]] = np.float32) -> Matrix:
-        if self.category_counts is not None:
+        if self.category_counts is not None and self.origins is not None and self.scales is not None:
             scores = (_indicators(values, self.category_counts) - self.origins) / self.scales
             return tame(scores).astype(dtype)
         values = (values if self.units is None else values / self.units).astype(dtype, copy=False)

@@ -1,5 +1,7 @@
 """What held-out labels say of a result: its accuracy, the partners' part in it, and what to label next."""
 
+from functools import partial
+
 import numpy as np
 from scipy.special import betaincinv, stdtrit
 
@@ -46,18 +48,18 @@ def estimate_benefit(teacher: Teacher, lesson: Lesson, *, has_partners: bool) ->
     # Only rows whose prediction changes can gain or lose.
     reach = 100 * float(changed[unlabelled].mean() if unlabelled.any() else changed.mean())
     gain, low, high, rows = _paired_gain(teacher, lesson, alone, reach)
-    figures = {"gain": gain, "interval": (low, high)}
+    measured = partial(Benefit, gain=gain, interval=(low, high))
     span = f"{gain:+.1f} points of accuracy (90% interval {low:+.1f} to {high:+.1f})"
     if max(-low, high) <= NEGLIGIBLE_POINTS:
-        return Benefit(verdict="no difference", reason=f"Partners changed little: {span}.", **figures)
+        return measured(verdict="no difference", reason=f"Partners changed little: {span}.")
     if rows >= LEAST_LABELS and (low > 0 or high < 0):
         reason = f"On {rows:,} held-out labels, partners made a difference of {span}."
-        return Benefit(verdict="helped" if low > 0 else "hurt", reason=reason, **figures)
+        return measured(verdict="helped" if low > 0 else "hurt", reason=reason)
     # An interval narrows with the root of the number of labels.
     factor = ((high - low) / 2 / max(abs(gain), NEGLIGIBLE_POINTS)) ** 2
     needed = int(float(f"{np.clip(rows * (factor - 1), 2 * LEAST_LABELS, 1e5):.1g}"))
     reason = f"With {rows:,} held-out labels the estimate is {span}; roughly {needed:,} more would tell."
-    return Benefit(verdict="cannot tell", reason=reason, more_labels_needed=needed, **figures)
+    return measured(verdict="cannot tell", reason=reason, more_labels_needed=needed)
 
 
 def _paired_gain(
@@ -83,7 +85,7 @@ def rows_to_label(probabilities: Floats, labels: Ints, graph: Matrix) -> Ints:
     doubt = (1 - top[:, -1] + top[:, -2]) * (labels < 0)
     worth = np.where(labels < 0, doubt + 2 * (graph @ doubt) + 1e-9, 0)
     chosen = []
-    for _ in range(min(SUGGESTIONS, np.count_nonzero(labels < 0))):
+    for _ in range(min(SUGGESTIONS, int((labels < 0).sum()))):
         chosen.append(row := int(worth.argmax()))
         worth[graph.indices[graph.indptr[row] : graph.indptr[row + 1]]] *= 0.5
         worth[row] = 0

@@ -81,7 +81,7 @@ def _learn(target: Target, summaries: Mapping[str, Summary]) -> tuple[Advice, Le
         known = one_hot(target.labels, len(target.study.classes))
         return np.where(target.labels[:, None] >= 0, known, softmax(lesson.logits)).astype(np.float32)
 
-    alone = target.teacher.alone and soft_labels(target.teacher.alone)
+    alone = soft_labels(target.teacher.alone) if target.teacher.alone else None
     advice = weigh_evidence(summaries, target.study, target.rows, target.labels, target.shared, alone)
     if (lesson := target.teacher.advised(advice.similarity, advice.prior)) is None:
         lack = "The target has labels for fewer than two classes"

@@ -28,7 +28,7 @@ class Roster:
     def ask(self, round_number: int, request: Request, expected: type[Expected]) -> dict[str, Expected]:
         """The replies, in the order of the sites' names."""
         asked = {name: request for name in self._partners.names if name not in self._absences}
-        replies = {}
+        replies: dict[str, Expected] = {}
         for name, answer in sorted(self._partners.exchange(round_number, asked).items()):
             if isinstance(answer, Absence):
                 self.dismiss(name, answer.reason)
@@ -56,10 +56,9 @@ class Roster:
         gaps = divergences(*map(torch.as_tensor, (target_means, means, class_weights)))
         trust = np.array([sources[name].trust for name in replies])
         # An excluded source leaves the formula, and is shown the weight that it would have beside the others.
-        conditional = np.full(
-            len(trust), float(torch.sigmoid(gaps[trust > 0] if trust.any() else gaps).mean())
-        )
-        conditional[trust > 0] = conditional_weights(gaps[trust > 0]).numpy()
+        trusted = gaps[torch.as_tensor(trust > 0)]
+        conditional = np.full(len(trust), float(torch.sigmoid(trusted if len(trusted) else gaps).mean()))
+        conditional[trust > 0] = conditional_weights(trusted).numpy()
         applied = trust * conditional
         applied /= applied.max() or 1.0
         for name, *values in zip(replies, gaps.tolist(), conditional, trust, applied, strict=True):

@@ -1,4 +1,4 @@
-"""The model for new rows. They have no place in the graph, so it learns the result from the rows themselves."""
+"""The model for new rows. They have no place in the graph, so it learns from the rows themselves."""
 
 import numpy as np
 from scipy.special import log_softmax
@@ -15,7 +15,7 @@ LEAST_SPARE_ROWS = 10
 
 
 def distil(target: Target, lesson: Lesson, networks: SharedNetworks) -> Model:
-    """The target's transformer, with a new last layer and a linear shortcut fitted to the propagated logits."""
+    """The target's transformer, with a last layer and a linear shortcut fitted to the propagated logits."""
     preparation, (embeddings, _) = target.preparation, networks.embed(target.rows)
     scale = float(np.linalg.norm(target.projected)) / np.sqrt(len(target.rows)) + 1e-12
     design = np.hstack([embeddings, target.projected / scale]).astype(np.float64)

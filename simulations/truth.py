@@ -22,9 +22,7 @@ def with_truth(
 ) -> Outcome:
     rows, audit = [row for row in np.flatnonzero(target.labels < 0).tolist() if truth[row]], outcome.audit
     if not rows:
-        raise InputError(
-            "Every row of the target has a label, so --truth has nothing to score. Blank some labels."
-        )
+        raise InputError("Every target row has a label, so --truth has nothing to score. Blank some labels.")
     names, places = np.unique([truth[row] for row in rows], return_inverse=True)
 
     def scores(result: Outcome) -> Scores:
@@ -43,5 +41,5 @@ def with_truth(
             progress=lambda stage, done, total: progress(f"{stage}, alone", done, total),
             device=device,
         )
-    result = Truth(rows=len(rows), with_partners=scores(outcome), alone=alone and scores(alone))
+    result = Truth(rows=len(rows), with_partners=scores(outcome), alone=scores(alone) if alone else None)
     return replace(outcome, audit=audit.model_copy(update={"truth": result}))

@@ -84,7 +84,7 @@ def _column_findings(
     source: Findings, offer: Contrasts, is_sure: Flags, shared: SharedRows, study: Study
 ) -> tuple[ColumnFinding, ...]:
     offered = offer.known.any(axis=0)
-    kept = np.zeros_like(offered) if source.contrasts is None else source.contrasts.known.any(axis=0)
+    kept = np.asarray(offered & False if source.contrasts is None else source.contrasts.known.any(axis=0))
     columns = np.unique(shared.columns[offered])
     places = {f"all {len(columns):,} columns": offered}
     if shared.has_own_meanings:

@@ -85,7 +85,7 @@ def _pattern(similarity: Floats, classes: Ints, n_classes: int) -> Floats:
         # One very alike pair must not decide the matter.
         values = np.tanh((similarity - similarity[pairs].mean()) / (2 * similarity[pairs].std() + 1e-9))
         pattern[np.ix_(classes, classes)] = (values - values[pairs].mean()) * pairs
-    return pattern / (np.linalg.norm(pattern) + 1e-12)
+    return pattern / (float(np.linalg.norm(pattern)) + 1e-12)
 
 
 def _correlation(first: Floats, second: Floats) -> tuple[float | None, float]:

@@ -52,9 +52,7 @@ class SharedRows:
         """Of each row under each class, up to a constant: a linear discriminant with the partners' means."""
         means = self.means(contrasts)
         within = 1 - float((means**2).mean())
-        rows = self.values
-        if self._axes is not None:
-            rows, means = self._components, means @ self._axes
+        rows, means = self._components, means if self._axes is None else means @ self._axes
         memberships = softmax(rows @ means.T - (means**2).sum(axis=1) / 2)
         sizes = memberships.sum(axis=0)[:, None]
         sums = memberships.T @ rows
@@ -102,4 +100,4 @@ class SharedRows:
 
     @cached_property
     def _components(self) -> Floats:
-        return np.asarray(self.values @ self._axes)
+        return self.values if self._axes is None else self.values @ self._axes

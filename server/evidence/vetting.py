@@ -105,9 +105,11 @@ def _factor_fits(shared: SharedRows, products: Floats, squares: Floats, noise: F
 
     It estimates that factor as `products` over `squares`; `noise` is the variance of the products.
     """
-    products, squares, noise, sizes = (
-        np.bincount(shared.columns, terms)[shared.columns] for terms in (products, squares, noise, None)
+    products, squares, noise = (
+        np.bincount(shared.columns, terms)[shared.columns].astype(float)
+        for terms in (products, squares, noise)
     )
+    sizes = np.bincount(shared.columns)[shared.columns]
     # A column's last category only repeats what the others say.
     noise = noise * sizes / np.maximum(sizes - 1, 1)
     precision = squares**2 / (noise + (SITE_SLACK * squares) ** 2 + 1e-12)

@@ -14,7 +14,7 @@ Classifier = Layer | Forest
 Expert = Callable[[Matrix, Ints], Classifier]
 
 
-def experts_for(encoded: Matrix, counts: Floats, *, is_table: bool) -> list[Expert]:
+def experts_for(encoded: Matrix, counts: Ints, *, is_table: bool) -> list[Expert]:
     """Those that stand a chance, given the labels in each class."""
     if counts.min() < 1:
         return []

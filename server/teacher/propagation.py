@@ -21,6 +21,10 @@ class Propagation:
     def __init__(self, rows: Floats, labels: Ints, n_classes: int, weights: PropagationWeights) -> None:
         self.graph = neighbour_graph(rows, n_classes)
         self._rows, self._n_classes, self._weights = rows, n_classes, weights
+        if weights.link_power:
+            # The first graph shows which directions matter, and better neighbours are found along those.
+            stretched = self._stretched(rows, weights.link_power, weights.link_whitening)
+            self.graph = neighbour_graph(stretched, n_classes)
         known = np.flatnonzero(labels >= 0)
         most = max(MOST_KERNEL_ROWS // n_classes, USUAL_LABELS)
         self._anchors = known[sample_by_class(labels[known], most, np.random.default_rng(0))]
@@ -35,7 +39,7 @@ class Propagation:
         """`labels` may hide some that the constructor saw."""
         weights, known = self._weights, one_hot(labels, self._n_classes)
         counts = known.sum(axis=0)
-        plenty = max(float(counts.sum()) / max(np.count_nonzero(counts), 1), 1) / USUAL_LABELS
+        plenty = max(float(counts.sum()) / max(int((counts > 0).sum()), 1), 1) / USUAL_LABELS
         blur = self._blur(similarity, plenty)
         from_labels, sizes = self._regress(labels, blur, plenty)
         from_partners: Floats = np.zeros_like(known)
@@ -61,20 +65,20 @@ class Propagation:
             fading += weights.sizes * sizes - weights.sharpness * sharpness
             scores = steady + weights.neighbours * (self.graph @ soft) + weights.decay**step * fading
             scores = heat * (scores + size_feedback * np.log(masses / masses.mean()))
-        return scores
+        return np.asarray(scores)
+
+    def _stretched(self, rows: Floats, shared_power: float, whitening: float) -> Floats:
+        """Gives most weight to the directions that neighbours share, and less to the very largest."""
+        variances = np.square(self._rows).mean(axis=0) + 1e-8
+        shared = np.maximum(((self.graph @ self._rows) * self._rows).mean(axis=0) / variances, 0)
+        return unit_rows(rows * np.exp(shared_power * shared) / np.sqrt(1 + whitening * variances))
 
     def _smoothed(self) -> Floats:
-        """Rows averaged over their neighbourhoods, with most weight on directions that neighbours share."""
-        rows, weights = self._rows, self._weights
-        variances = np.square(rows).mean(axis=0) + 1e-8
-        spread = self.graph @ rows
-        shared = np.maximum((spread * rows).mean(axis=0) / variances, 0)
-        smooth = rows + weights.smoothing * spread
-        for _ in range(SMOOTHING_STEPS - 1):
-            smooth = rows + weights.smoothing * (self.graph @ smooth)
-        return unit_rows(
-            smooth * np.exp(weights.shared_power * shared) / np.sqrt(1 + weights.whitening * variances)
-        )
+        """Rows averaged over their neighbourhoods."""
+        smooth, weights = self._rows, self._weights
+        for _ in range(SMOOTHING_STEPS):
+            smooth = self._rows + weights.smoothing * (self.graph @ smooth)
+        return self._stretched(smooth, weights.shared_power, weights.whitening)
 
     def _blur(self, similarity: Floats | None, plenty: float) -> Floats | None:
         """Lets each class borrow evidence from those like it, the more so the fewer the labels."""

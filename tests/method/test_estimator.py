@@ -6,6 +6,7 @@ from method.sites import accuracy, few, fit, site, source
 from scipy import sparse
 from sklearn.base import clone
 from sklearn.datasets import load_digits
+from sklearn.linear_model import LogisticRegression
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from fedcwan import CWANClassifier
@@ -34,7 +35,9 @@ def test_new_rows_are_labelled_well_and_each_on_its_own():
     X, y = load_digits(return_X_y=True)
     model = pickle.loads(pickle.dumps(fit(X[::2], few(y[::2], 5))))
     together = model.predict_proba(X[1::2])
-    assert (together.argmax(axis=1) == y[1::2]).mean() > 0.85
+    known = few(y[::2], 5) >= 0
+    plain = LogisticRegression(max_iter=1000).fit(X[::2][known], y[::2][known])
+    assert (together.argmax(axis=1) == y[1::2]).mean() > plain.score(X[1::2], y[1::2]) + 0.03
     np.testing.assert_allclose(model.predict_proba(X[[7]])[0], together[3], atol=1e-12)
 
 
@@ -67,7 +70,7 @@ def test_sources_that_lack_classes_still_teach_the_rest():
         sources[f"site{lacking}"] = values[labels != lacking], labels[labels != lacking]
     model = fit(X, few(y, 1), sources)
     assert source(model, "site1")["class_recall"][1] is None
-    assert accuracy(model, y) > max(accuracy(fit(X, few(y, 1)), y), 0.8)
+    assert accuracy(model, y) > accuracy(fit(X, few(y, 1)), y) + 0.15
 
 
 def test_a_source_with_only_small_classes_is_absent():

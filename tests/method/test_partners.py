@@ -2,6 +2,8 @@
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from method.sites import SHARED, accuracy, few, findings, fit, site, source
 
 from fedcwan.common.matching import propose_study
@@ -163,3 +165,23 @@ def test_a_source_that_fails_in_training_loses_its_say(change):
     reached, sources = tampered(lambda reply: change(reply) if isinstance(reply, ClassMeans) else reply)
     assert (sources[2].status, sources[2].weight) == ("absent", 0)
     assert reached == pytest.approx(accuracy(fit(X, few(Y, 3), GOOD), Y), abs=0.01)
+
+
+@settings(max_examples=25, deadline=None, derandomize=True, database=None)
+@given(st.data())
+def test_no_reply_within_the_schema_breaks_a_run(data):
+    def extreme(reply):
+        changes = {}
+        for name, spec in reply.specs().items():
+            if name not in ("classes", "measures") and data.draw(st.booleans()):
+                ends = data.draw(
+                    st.sampled_from([[spec.low], [spec.high], [spec.low, spec.high], [max(spec.low, 0)]])
+                )
+                changes[name] = (
+                    np.random.default_rng(0).choice(ends, getattr(reply, name).shape).astype(spec.dtype)
+                )
+        return reply.model_copy(update=changes)
+
+    reached, sources = tampered(extreme)
+    assert reached > 0.65
+    assert all(entry.weight > 0.1 for entry in sources[:2])

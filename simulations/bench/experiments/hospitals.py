@@ -8,7 +8,7 @@ from fedcwan.simulations.bench.experiments._studies import (
     with_sources,
 )
 from fedcwan.simulations.bench.runner import Bench
-from fedcwan.simulations.bench.tables import Table
+from fedcwan.simulations.bench.tables import Cell, Table
 
 SETTINGS = ("with partners", "alone", "no labels")
 METRICS = {"auroc": "AUROC", "balanced_accuracy": "Balanced accuracy"}
@@ -27,7 +27,7 @@ def run(bench: Bench) -> list[Table]:
         ("mean", setting): [r for name in studies for r in results[name, setting]] for setting in SETTINGS
     }
     header = ["Target", *(f"{title}, {setting}" for title in METRICS.values() for setting in SETTINGS)]
-    rows = [
+    rows: list[list[Cell]] = [
         [name, *(mean_of(results[name, setting], metric) for metric in METRICS for setting in SETTINGS)]
         for name in (*studies, "mean")
     ]

@@ -55,7 +55,7 @@ def _training(bench: Bench) -> Table:
 
 def _commands(bench: Bench) -> Table:
     demo = bench.out / "speed-demo"
-    commands = {
+    commands: dict[str, list[object]] = {
         "--help": [],
         "demo": ["--out", demo, "--overwrite"],
         "audit": [demo],
