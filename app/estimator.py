@@ -27,8 +27,8 @@ class CWANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     Parameters
     ----------
-    method : "federated", "cwan" or "wamda"
-        The last two pool the rows.
+    method : "federated", "cwan", "wamda" or "wamda-domainnet"
+        All but the first pool the rows.
     same_columns : bool
         Whether the matrices' columns mean the same at every site. DataFrames share columns by name.
     classes : sequence or None

@@ -14,6 +14,7 @@ class Method(StrEnum):
     FEDERATED = "federated"
     CWAN = "cwan"
     WAMDA = "wamda"
+    WAMDA_DOMAINNET = "wamda-domainnet"
 
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier RUN in the folder.")]

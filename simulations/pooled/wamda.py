@@ -1,6 +1,7 @@
 """The `wamda` method of `simulate` and the estimator."""
 
 from dataclasses import asdict
+from functools import partial
 
 from fedcwan.common.progress import Progress, silent
 from fedcwan.server.audit import Provenance, pooled_audit
@@ -41,3 +42,6 @@ def run_wamda(
         audit = audit.model_copy(update={"warnings": ("The wamda method does not use the target's labels.",)})
     model = Model(target.layout, study.classes, preparation, layers)
     return Outcome(model.predict_proba(target.values), model, audit)
+
+
+run_wamda_domainnet = partial(run_wamda, settings=DOMAINNET)

@@ -26,7 +26,7 @@ Key = TypeVar("Key", bound=Hashable)
 
 def data_file(bench: Bench, name: str) -> Path:
     if not (path := bench.data / name).is_file():
-        raise InputError(f"There is no {path}. docs/running-benchmarks.md says where to get it.")
+        raise InputError(f"There is no {path}. docs/partners.md says where to get it.")
     return path
 
 
