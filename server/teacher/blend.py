@@ -20,32 +20,38 @@ class Opinion(NamedTuple):
     held_out: Floats
 
 
-def blend_weights(opinions: list[Opinion], truth: Ints, row_weights: Floats, shares: list[float]) -> Floats:
-    """`shares` say how much of the blend each opinion after the first may take on little evidence."""
+def fit_blend(
+    opinions: list[Opinion], truth: Ints, row_weights: Floats, shares: list[float], offset_spread: float
+) -> tuple[Floats, Floats]:
+    """A weight for each opinion, and an offset for each class.
+
+    `shares` say how much of the blend each opinion after the first may take on little evidence, and
+    `offset_spread` how large an offset may be.
+    """
+    count = len(opinions)
     sizes = np.array([_centred(opinion.logits).std() + 1e-6 for opinion in opinions])
-    usual = np.eye(len(opinions))[0]
-    if not len(truth):
-        return np.asarray(USUAL_SCALE * usual / sizes)
-    scores = (
-        np.array([_centred(opinion.held_out) for opinion in opinions], dtype=np.float64)
-        / sizes[:, None, None]
-    )
+    scores = np.array([_centred(opinion.held_out) for opinion in opinions]) / sizes[:, None, None]
     firmness = np.array([0, *(share**-2 for share in shares)])
     at_truth = np.arange(len(truth)), truth
 
-    def loss(weights: Floats) -> tuple[float, Floats]:
-        log_shares = log_softmax(np.tensordot(weights, scores, 1), axis=1)
+    def loss(values: Floats) -> tuple[float, Floats]:
+        weights, offsets = values[:count], values[count:]
+        log_shares = log_softmax(np.tensordot(weights, scores, 1) + offset_spread * offsets, axis=1)
         errors = np.exp(log_shares)
         errors[at_truth] -= 1
+        errors *= row_weights[:, None]
         scale = weights.sum()
         stretch, mixture = np.log(scale / USUAL_SCALE) / SCALE_SPREAD, weights / scale
         pull = firmness * mixture
-        value = -row_weights @ log_shares[at_truth] + (stretch**2 + pull @ mixture) / 2
-        gradient = np.tensordot(scores, errors * row_weights[:, None], 2)
-        return float(value), gradient + (stretch / SCALE_SPREAD + pull - pull @ mixture) / scale
+        value = -row_weights @ log_shares[at_truth] + (stretch**2 + pull @ mixture + offsets @ offsets) / 2
+        slopes = np.tensordot(scores, errors, 2) + (stretch / SCALE_SPREAD + pull - pull @ mixture) / scale
+        return float(value), np.concatenate([slopes, offset_spread * errors.sum(axis=0) + offsets])
 
-    bounds = [(1e-3, None)] + [(0, None)] * (len(opinions) - 1)
-    return np.asarray(minimize(loss, USUAL_SCALE * usual, jac=True, bounds=bounds).x / sizes)
+    values = USUAL_SCALE * np.eye(1, count + scores.shape[2])[0]
+    if len(truth):
+        bounds = [(1e-3, None)] + [(0, None)] * (count - 1) + [(None, None)] * scores.shape[2]
+        values = minimize(loss, values, jac=True, bounds=bounds).x
+    return values[:count] / sizes, offset_spread * values[count:]
 
 
 def _centred(logits: Floats) -> Floats:

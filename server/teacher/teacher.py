@@ -8,13 +8,15 @@ import numpy as np
 
 from fedcwan.common.arrays import UNLABELLED, Floats, Ints, Matrix, one_hot, softmax
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.server.teacher.blend import Opinion, blend_weights
+from fedcwan.server.teacher.blend import Opinion, fit_blend
 from fedcwan.server.teacher.experts import Classifier, Expert, experts_for
 from fedcwan.server.teacher.propagation import Propagation
 
 FOLDS = 3
+# With this many labels a class, their counts and the soft labels say equally much about class sizes.
+COUNT_DOUBT = 8
 # The share of the blend that these may plausibly deserve.
-FALLBACK_SHARE = 0.15
+FALLBACK_SHARE = 0.12
 EXPERT_SHARE = 0.6
 # A forest is slow to apply, so an expert with less of the blend than this is left out.
 LEAST_EXPERT_SHARE = 0.03
@@ -64,8 +66,18 @@ class Teacher:
         if not len(self.checked):
             return np.ones(0)
         shares = softmax(logits).mean(axis=0) + 0.1 / len(self._counts)
+        shares += self._faith_in_counts * (self._counts / self._counts.sum() - shares)
         weights = (shares / np.maximum(self._counts, 1))[self.labels[self.checked]]
         return np.asarray(weights / weights.mean())
+
+    @cached_property
+    def _faith_in_counts(self) -> float:
+        """From 0 to 1: how far the labels' counts show how common the classes are."""
+        # Equal counts mean that so many were picked of each class, and a count of 0 that one was left out.
+        at_most = np.count_nonzero(self._counts == self._counts.max())
+        if at_most > max(len(self._counts) // 3, 1) or not self._counts.all():
+            return 0.0
+        return float(self._counts.mean() / (self._counts.mean() + COUNT_DOUBT))
 
     @cached_property
     def _own(self) -> Opinion | None:
@@ -102,14 +114,15 @@ class Teacher:
         opinions = propagated + [opinion for opinion, _ in experts]
         truth = self.labels[self.checked]
         plausible = [FALLBACK_SHARE] * (len(propagated) - 1) + [EXPERT_SHARE] * len(experts)
-        weights = blend_weights(opinions, truth, self.row_weights(propagated[0].logits), plausible)
+        row_weights = self.row_weights(propagated[0].logits)
+        weights, offsets = fit_blend(opinions, truth, row_weights, plausible, self._faith_in_counts)
         shares = weights * [opinion.logits.std(axis=1).mean() for opinion in opinions]
         weights[1:][shares[1:] < LEAST_EXPERT_SHARE * shares.sum()] = 0
         parts = [weight * opinion.logits for weight, opinion in zip(weights, opinions, strict=True)]
         return Lesson(
-            logits=np.sum(parts, axis=0),
-            held_out=np.tensordot(weights, [opinion.held_out for opinion in opinions], 1),
-            propagated=np.sum(parts[: len(propagated)], axis=0),
+            logits=np.sum(parts, axis=0) + offsets,
+            held_out=np.tensordot(weights, [opinion.held_out for opinion in opinions], 1) + offsets,
+            propagated=np.sum(parts[: len(propagated)], axis=0) + offsets,
             experts=tuple(
                 (float(weight), classifier)
                 for weight, (_, classifier) in zip(weights[len(propagated) :], experts, strict=True)

@@ -30,3 +30,10 @@ def test_two_useful_columns_are_found_among_hundreds():
     X = np.random.default_rng(0).standard_normal((600, 300))
     X[:, :2] += 2 * y[:, None]
     assert (fit(X, few(y, 20)).transduction_ == y).mean() > 0.85
+
+
+def test_labels_drawn_at_random_teach_how_common_the_classes_are():
+    rng = np.random.default_rng(0)
+    y = (rng.random(1500) < 0.1).astype(int)
+    model = fit(rng.standard_normal((1500, 4)) + y[:, None] / 2, np.where(np.arange(1500) < 150, y, -1))
+    assert model.label_distributions_[:, 1].mean() == pytest.approx(0.1, abs=0.04)
