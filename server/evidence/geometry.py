@@ -10,6 +10,9 @@ from fedcwan.common.messages import Summary
 
 # With fewer classes, a scrambled map too often agrees by luck, and a sound one disagrees.
 CLASSES_TO_JUDGE = 20
+# In standard deviations of the agreement that a scrambled map reaches.
+CHANCE_SCORE = 2.8
+CLEAR_SCORE = 4.0
 # The agreement expected of a sound source, and the pairs of classes that this belief counts as.
 USUAL_AGREEMENT = 0.3
 BELIEF_PAIRS = 30
@@ -38,14 +41,21 @@ def judge_geometry(
     }
     own = _pattern(target[np.ix_(target_classes, target_classes)], target_classes, n_classes)
     with_target = {name: _correlation(pattern, own) for name, pattern in patterns.items()}
-    # Sources that clearly agree with the target are witnesses too, and show that there is a geometry to find.
-    witnesses = {name: patterns[name] for name, (_, score) in with_target.items() if score > 4}
-    testimony = sum(witnesses.values(), own)
+    # Sources that clearly agree with the target or with the rest show that there is a geometry to find.
+    everyone = sum(patterns.values(), own)
+    witnesses = [
+        pattern
+        for name, pattern in patterns.items()
+        if max(with_target[name][1], _correlation(pattern, everyone - pattern)[1]) > CLEAR_SCORE
+    ]
+    testimony = sum(witnesses, own)
     findings = {}
     for name, (agreement, score) in with_target.items():
         can_judge = len(np.intersect1d(summaries[name].classes, target_classes)) >= CLASSES_TO_JUDGE
         is_scrambled = (
-            can_judge and bool(witnesses) and max(score, _correlation(patterns[name], testimony)[1]) < 2.2
+            can_judge
+            and bool(witnesses)
+            and max(score, _correlation(patterns[name], testimony)[1]) < CHANCE_SCORE
         )
         findings[name] = GeometryFinding(agreement, is_scrambled)
     return findings
