@@ -10,9 +10,7 @@ from fedcwan.common.matching.proposal import check_source_count
 from fedcwan.common.reading import ReadOptions, read_site, read_truth
 from fedcwan.console import progress_bars, say, show_audit
 from fedcwan.server.run_folder import FILES, claim, with_inputs, write_run
-from fedcwan.simulations.methods import run_method
 from fedcwan.simulations.problem import Problem
-from fedcwan.simulations.truth import with_truth
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +33,10 @@ class Simulation:
         problem = self._read()
         target = problem.target
         truth = self.truth and read_truth(self.truth, target, self.options[TARGET])
+        # Imported late, so that bad input is refused without waiting for torch.
+        from fedcwan.simulations.methods import run_method
+        from fedcwan.simulations.truth import with_truth
+
         with progress_bars() as progress:
             if self.network:
                 from fedcwan.simulations.network import run_network

@@ -55,9 +55,9 @@ def estimate_benefit(teacher: Teacher, lesson: Lesson, *, has_partners: bool) ->
     if rows >= LEAST_LABELS and (low > 0 or high < 0):
         reason = f"On {rows:,} held-out labels, partners made a difference of {span}."
         return measured(verdict="helped" if low > 0 else "hurt", reason=reason)
-    # An interval narrows with the root of the number of labels.
-    factor = ((high - low) / 2 / max(abs(gain), NEGLIGIBLE_POINTS)) ** 2
-    needed = int(float(f"{np.clip(rows * (factor - 1), 2 * LEAST_LABELS, 1e5):.1g}"))
+    # A label tells only where the two differ, so the variance of its gain is about 100 times the reach.
+    enough = 1.645**2 * 100 * reach / max(abs(gain), NEGLIGIBLE_POINTS) ** 2
+    needed = int(float(f"{max(enough - rows, rows / 2, 2 * LEAST_LABELS):.1g}"))
     reason = f"With {rows:,} held-out labels the estimate is {span}; roughly {needed:,} more would tell."
     return measured(verdict="cannot tell", reason=reason, more_labels_needed=needed)
 

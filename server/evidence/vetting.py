@@ -9,7 +9,7 @@ from scipy.special import log_softmax, logsumexp
 
 from fedcwan.common.arrays import Floats, Ints, unit_rows
 from fedcwan.common.site_data import Column
-from fedcwan.server.evidence.contrasts import Contrasts, cosine, pool
+from fedcwan.server.evidence.contrasts import Contrasts, pool, sameness
 from fedcwan.server.evidence.shared_rows import SharedRows
 
 PERMUTATIONS = 24
@@ -19,7 +19,7 @@ MOST_STRUCTURE_ODDS = 6.0
 SITE_SLACK = 0.5
 # Before any evidence, against one column being wrong.
 COLUMN_FAULT_ODDS = 2.0
-REVERSED_COSINE = -0.25
+REVERSED_ODDS = 1.0
 _NUMBERED = re.compile(r"(\w|col|column|var|feat|feature|attr|field|dim|pc|unnamed)\W*_?\d+", re.IGNORECASE)
 
 
@@ -128,7 +128,9 @@ def misplaced_classes(own: Contrasts, reference: Contrasts) -> Ints:
     if len(classes) < 2 or (cells := own.known.sum() / len(classes)) < 3:
         return classes[:0]
     if len(classes) == 2:
-        return classes if (cosine(own, reference) or 0) < REVERSED_COSINE else classes[:0]
+        return (
+            classes if sameness(Contrasts(-own.values, own.rows), reference) > REVERSED_ODDS else classes[:0]
+        )
     cosines = unit_rows(own.values[classes]) @ unit_rows(reference.values[classes]).T
     _, best = linear_sum_assignment(cosines, maximize=True)
     matched = cosines[np.arange(len(classes)), best]
