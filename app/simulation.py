@@ -35,7 +35,6 @@ class Simulation:
         truth = self.truth and read_truth(self.truth, target, self.options[TARGET])
         # Imported late, so that bad input is refused without waiting for torch.
         from fedcwan.simulations.methods import run_method
-        from fedcwan.simulations.truth import with_truth
 
         with progress_bars() as progress:
             if self.network:
@@ -47,6 +46,8 @@ class Simulation:
                     self.method, problem, seed=self.seed, progress=progress, device=self.device
                 )
             if truth:
+                from fedcwan.simulations.truth import with_truth
+
                 outcome = with_truth(outcome, target, truth, progress, self.device)
         outcome = with_inputs(outcome, files)
         write_run(out, target, outcome)
