@@ -5,6 +5,7 @@ import os
 import platform
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,6 +74,8 @@ class Bench:
         fingerprints = Fingerprints()
         keyed = [(folder / f"{fingerprints.key(function, arguments)}.json", arguments) for arguments in calls]
         pending = {path: arguments for path, arguments in keyed if not path.exists()}
+        # joblib replaces a worker whose memory has grown, and loses no trial by it.
+        warnings.filterwarnings("ignore", "A worker stopped while some jobs were given", UserWarning)
         failures = []
         if pending:
             self.progress(stage, 0, len(pending))
