@@ -10,6 +10,7 @@ from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.errors import InputError, StudyError
 from fedcwan.common.messages import ClassMeans, ReasonCode, Summary, SummaryRequest, Verdict
 from fedcwan.common.progress import Progress
+from fedcwan.common.reading.names import listed
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
 from fedcwan.server.audit import Audit, Provenance, TargetSummary
@@ -20,6 +21,7 @@ from fedcwan.server.partners import Partners
 from fedcwan.server.roster import Roster, on_map
 from fedcwan.server.student import distil
 from fedcwan.server.target import Target
+from fedcwan.server.teacher.blend import spread_of
 from fedcwan.server.teacher.teacher import Lesson
 from fedcwan.server.training import SharedNetworks
 
@@ -83,7 +85,7 @@ def _learn(target: Target, summaries: Mapping[str, Summary]) -> tuple[Advice, Le
 
     alone = soft_labels(target.teacher.alone) if target.teacher.alone else None
     advice = weigh_evidence(summaries, target.study, target.rows, target.labels, target.shared, alone)
-    if (lesson := target.teacher.advised(advice.similarity, advice.prior)) is None:
+    if (lesson := target.teacher.advised(advice.classes, advice.similarity, advice.prior)) is None:
         lack = "The target has labels for fewer than two classes"
         if not summaries:
             raise StudyError(
@@ -104,7 +106,7 @@ def _with_network(lesson: Lesson, network_logits: Floats) -> Lesson:
     ours, theirs = (
         scores - scores.mean(axis=1, keepdims=True) for scores in (lesson.propagated, network_logits)
     )
-    shift = DEFAULTS.network_share * (theirs * ours.std() / (theirs.std() + 1e-9) - ours)
+    shift = DEFAULTS.network_share * (theirs * spread_of(ours) / spread_of(theirs) - ours)
     return replace(lesson, logits=lesson.logits + shift, propagated=lesson.propagated + shift)
 
 
@@ -121,15 +123,16 @@ def _warnings(target: Target, advice: Advice) -> tuple[str, ...]:
             "The shared columns are unverified: there was too little evidence that they mean the same "
             "at every site. More labels or more partners would show it."
         )
-    unlabelled = [name for index, name in enumerate(target.study.classes) if index not in target.labels]
-    if unlabelled:
-        basis = (
-            "partners alone"
-            if advice.prior is not None
-            else "nothing: no usable shared column describes them"
-        )
+    names = np.array(target.study.classes)
+    unlabelled = ~np.isin(np.arange(len(names)), target.labels)
+    if (taught := unlabelled & advice.classes).any():
         warnings.append(
-            f"These classes have no label here, and rest on {basis}: {', '.join(unlabelled[:10])}."
+            f"These classes have no label here, and rest on partners alone: {listed(names[taught])}."
+        )
+    if not advice.classes.all():
+        warnings.append(
+            "These classes are not predicted, for they have no label here and partners' shared columns do not "
+            f"show them among the rows: {listed(names[~advice.classes])}. Label a row of one to bring it in."
         )
     return tuple(warnings)
 

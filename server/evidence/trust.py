@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Ints, one_hot
+from fedcwan.common.arrays import Flags, Floats, Ints
 from fedcwan.common.messages import ReasonCode, Summary
 from fedcwan.common.study import Study
 from fedcwan.server.audit import DOWN_WEIGHTED_UNDER
+from fedcwan.server.evidence.classes import taught_classes
 from fedcwan.server.evidence.columns import judge_columns
 from fedcwan.server.evidence.contrasts import Contrasts
 from fedcwan.server.evidence.findings import Findings, pooled_contrasts
@@ -23,6 +24,8 @@ LEAST_SHARE = 0.15
 @dataclass(frozen=True)
 class Advice:
     sources: Mapping[str, Findings]
+    # The classes to predict: those with labels, and those that partners can teach.
+    classes: Flags
     # The log-likelihood of each target row under each class, from the shared columns.
     prior: Floats | None = None
     # Which classes are alike.
@@ -47,10 +50,9 @@ def weigh_evidence(
     judge_skill(sources, shared)
     if shared is not None:
         judge_columns(list(sources.values()), shared, study, labels, alone)
-    similarity = None
+    labelled, similarity = np.isin(np.arange(n_classes), labels), None
     if alone is not None and sources:
-        labelled_classes = np.flatnonzero(one_hot(labels, n_classes).sum(axis=0))
-        similarity = _weigh_geometry(sources, target_similarity(rows, alone), labelled_classes)
+        similarity = _weigh_geometry(sources, target_similarity(rows, alone), np.flatnonzero(labelled))
     best = max((source.trust for source in sources.values()), default=0.0)
     for source in (source for source in sources.values() if source.trust):
         source.trust = LEAST_SHARE * best + (1 - LEAST_SHARE) * source.trust
@@ -58,8 +60,9 @@ def weigh_evidence(
             source.fault(ReasonCode.WEAK_SIGNAL)
     pooled = pooled_contrasts(sources.values())
     if shared is None or pooled is None:
-        return Advice(sources, None, similarity)
-    return Advice(sources, shared.log_likelihoods(pooled), similarity)
+        return Advice(sources, labelled, None, similarity)
+    prior = shared.log_likelihoods(pooled)
+    return Advice(sources, taught_classes(sources.values(), prior, labelled), prior, similarity)
 
 
 def _weigh_geometry(sources: Mapping[str, Findings], own: Floats, labelled_classes: Ints) -> Floats | None:

@@ -29,7 +29,7 @@ def fit_blend(
     `offset_spread` how large an offset may be.
     """
     count = len(opinions)
-    sizes = np.array([_centred(opinion.logits).std() + 1e-6 for opinion in opinions])
+    sizes = np.array([spread_of(opinion.logits) for opinion in opinions])
     scores = np.array([_centred(opinion.held_out) for opinion in opinions]) / sizes[:, None, None]
     firmness = np.array([0, *(share**-2 for share in shares)])
     at_truth = np.arange(len(truth)), truth
@@ -52,6 +52,11 @@ def fit_blend(
         bounds = [(1e-3, None)] + [(0, None)] * (count - 1) + [(None, None)] * scores.shape[2]
         values = minimize(loss, values, jac=True, bounds=bounds).x
     return values[:count] / sizes, offset_spread * values[count:]
+
+
+def spread_of(logits: Floats) -> float:
+    """How much the scores differ between rows. A class that is out of the running adds nothing."""
+    return float(_centred(logits - logits.mean(axis=0)).std()) + 1e-6
 
 
 def _centred(logits: Floats) -> Floats:

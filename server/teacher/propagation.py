@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Ints, one_hot, sample_by_class, softmax, standardised, unit_rows
+from fedcwan.common.arrays import (
+    Flags,
+    Floats,
+    Ints,
+    one_hot,
+    sample_by_class,
+    softmax,
+    standardised,
+    unit_rows,
+)
 from fedcwan.common.defaults import PropagationWeights
 from fedcwan.server.teacher.graph import neighbour_graph
 
@@ -20,7 +29,7 @@ class Propagation:
 
     def __init__(self, rows: Floats, labels: Ints, n_classes: int, weights: PropagationWeights) -> None:
         self.graph = neighbour_graph(rows, n_classes)
-        self._rows, self._n_classes, self._weights = rows, n_classes, weights
+        self._rows, self._weights = rows, weights
         if weights.link_power:
             # The first graph shows which directions matter, and better neighbours are found along those.
             stretched = self._stretched(rows, weights.link_power, weights.link_whitening)
@@ -35,20 +44,33 @@ class Propagation:
         self._whitened = rows @ np.linalg.inv(rows.T @ rows + ridge)
         self._leverage = np.einsum("ij,ij->i", self._whitened, rows)[:, None]
 
-    def logits(self, labels: Ints, similarity: Floats | None = None, prior: Floats | None = None) -> Floats:
-        """`labels` may hide some that the constructor saw."""
-        weights, known = self._weights, one_hot(labels, self._n_classes)
+    def logits(
+        self, labels: Ints, classes: Flags, similarity: Floats | None = None, prior: Floats | None = None
+    ) -> Floats:
+        """`labels` may hide some that the constructor saw. Only `classes` compete for the rows."""
+        scores = self._scores(
+            one_hot(labels, len(classes))[:, classes],
+            None if similarity is None else similarity[np.ix_(classes, classes)],
+            None if prior is None else prior[:, classes],
+        )
+        scores -= scores.mean(axis=1, keepdims=True)
+        logits = np.full((len(labels), len(classes)), scores.min() - 3 * scores.std() - 1)
+        logits[:, classes] = scores
+        return logits
+
+    def _scores(self, known: Floats, similarity: Floats | None, prior: Floats | None) -> Floats:
+        weights, is_labelled = self._weights, known.any(axis=1, keepdims=True)
         counts = known.sum(axis=0)
         plenty = max(float(counts.sum()) / max(int((counts > 0).sum()), 1), 1) / USUAL_LABELS
         blur = self._blur(similarity, plenty)
-        from_labels, sizes = self._regress(labels, blur, plenty)
+        from_labels, sizes = self._regress(known, blur, plenty)
         from_partners: Floats = np.zeros_like(known)
         if prior is not None:
             strength = float(np.tanh((prior - prior.mean(axis=1, keepdims=True)).std() / weights.prior_scale))
             from_partners = strength * standardised(prior).astype(np.float32)
             damping = 1 / (1 + weights.prior_damping * strength / plenty**weights.prior_fading)
             from_labels, sizes = damping * from_labels, damping**weights.size_damping * sizes
-        heat = (self._n_classes / USUAL_CLASSES) ** weights.heat_power
+        heat = (len(counts) / USUAL_CLASSES) ** weights.heat_power
         scores = weights.first_labels * from_labels + weights.first_prior * from_partners
         scores = heat * (scores + weights.first_sizes * sizes)
         steady = weights.labels * from_labels + weights.prior * from_partners
@@ -57,7 +79,7 @@ class Propagation:
             weights.unevenness * float(np.tanh(weights.unevenness_scale * sizes.std())) - weights.evening
         )
         for step in range(PASSES):
-            soft = np.where(labels[:, None] >= 0, known, softmax(scores))
+            soft = np.where(is_labelled, known, softmax(scores))
             masses = soft.sum(axis=0) + 1e-3
             # A class that claims rows with more certainty than others is overconfident, not large.
             sharpness = np.log(np.einsum("ij,ij->j", soft, soft) / masses + 1e-3)
@@ -89,17 +111,17 @@ class Propagation:
         doubt = self._weights.geometry / plenty**self._weights.geometry_fading
         return np.asarray(axes * (sizes / (sizes + doubt)) @ axes.T, dtype=np.float32)
 
-    def _regress(self, labels: Ints, blur: Floats | None, plenty: float) -> tuple[Floats, Floats]:
+    def _regress(self, known: Floats, blur: Floats | None, plenty: float) -> tuple[Floats, Floats]:
         """Kernel ridge regression from the labelled rows: each row's scores, and a hint of class sizes."""
         weights = self._weights
-        used = labels[self._anchors] >= 0
-        goals = one_hot(labels[self._anchors[used]], self._n_classes)
+        used = known[self._anchors].any(axis=1)
+        goals = known[self._anchors[used]]
         counts = goals.sum(axis=0)
         present = counts > 0
         if present.sum() < 2:
-            return np.zeros((len(labels), self._n_classes), np.float32), np.zeros(self._n_classes, np.float32)
+            return np.zeros_like(known), np.zeros_like(counts)
         gram = self._kernel[np.ix_(self._anchors[used], used)] + weights.ridge * np.eye(len(goals))
-        coefficients = np.zeros((len(used), self._n_classes), dtype=np.float32)
+        coefficients = np.zeros((len(used), len(counts)), dtype=np.float32)
         coefficients[used] = np.linalg.solve(gram, goals - present / present.sum())
         scores = self._kernel @ coefficients
         # A class's mean score estimates its share of the rows, but rises with its number of labels too.

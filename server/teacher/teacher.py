@@ -6,9 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fedcwan.common.arrays import UNLABELLED, Floats, Ints, Matrix, one_hot, softmax
+from fedcwan.common.arrays import UNLABELLED, Flags, Floats, Ints, Matrix, one_hot, softmax
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.server.teacher.blend import Opinion, fit_blend
+from fedcwan.server.teacher.blend import Opinion, fit_blend, spread_of
 from fedcwan.server.teacher.experts import Classifier, Expert, experts_for
 from fedcwan.server.teacher.propagation import Propagation
 
@@ -53,12 +53,12 @@ class Teacher:
         """None where fewer than two classes have labels."""
         return None if self._own is None else self._blend([self._own], self._experts)
 
-    def advised(self, similarity: Floats | None, prior: Floats | None) -> Lesson | None:
+    def advised(self, classes: Flags, similarity: Floats | None, prior: Floats | None) -> Lesson | None:
         if similarity is None and prior is None:
             return self.alone
-        opinion = self._opinion(lambda labels: self.propagation.logits(labels, similarity, prior))
+        opinion = self._opinion(lambda labels: self.propagation.logits(labels, classes, similarity, prior))
         # Where the labels show that the advice misleads, the blend falls back on the target's own opinion.
-        fallback = [self._own] if self._own is not None and self._counts.min() > 0 else []
+        fallback = [self._own] if self._own is not None and self._counts[classes].all() else []
         return self._blend([opinion, *fallback], self._experts)
 
     def row_weights(self, logits: Floats) -> Floats:
@@ -81,7 +81,9 @@ class Teacher:
 
     @cached_property
     def _own(self) -> Opinion | None:
-        return self._opinion(self.propagation.logits) if np.count_nonzero(self._counts) > 1 else None
+        if np.count_nonzero(self._counts) < 2:
+            return None
+        return self._opinion(lambda labels: self.propagation.logits(labels, self._counts > 0))
 
     @cached_property
     def _experts(self) -> list[tuple[Opinion, Classifier]]:
@@ -116,7 +118,7 @@ class Teacher:
         plausible = [FALLBACK_SHARE] * (len(propagated) - 1) + [EXPERT_SHARE] * len(experts)
         row_weights = self.row_weights(propagated[0].logits)
         weights, offsets = fit_blend(opinions, truth, row_weights, plausible, self._faith_in_counts)
-        shares = weights * [opinion.logits.std(axis=1).mean() for opinion in opinions]
+        shares = weights * [spread_of(opinion.logits) for opinion in opinions]
         weights[1:][shares[1:] < LEAST_EXPERT_SHARE * shares.sum()] = 0
         parts = [weight * opinion.logits for weight, opinion in zip(weights, opinions, strict=True)]
         return Lesson(

@@ -38,6 +38,15 @@ def test_no_labels_or_none_for_a_class():
     assert "no label here" in str(model.audit_["warnings"])
 
 
+def test_a_class_that_only_a_partner_has_takes_no_rows():
+    leftovers = with_third(labels=np.where(np.arange(300) % 8, LABELS, 9))
+    assert 9 not in leftovers.transduction_
+    assert "not predicted" in str(leftovers.audit_["warnings"])
+    values, labels = site(0, classes=5, strength=1.5)
+    partners = {"north": site(1, classes=5, strength=1.5)}
+    assert 4 not in fit(values[labels < 4], few(labels[labels < 4], 3), partners).transduction_
+
+
 def test_one_partner_and_no_labels_leave_the_columns_unverified():
     model = fit(X, None, {"north": GOOD["north"]})
     assert set(findings(model, "north").values()) == {"unverified"}

@@ -76,7 +76,7 @@ def _plot(gains: dict[str, list[Mean]]) -> Figure:
     panel.axhline(0, color="grey", linewidth=0.8)
     panel.set(xlabel="Columns shared, %", ylabel="Gain over the target alone, points", xticks=OVERLAPS)
     panel.spines[["top", "right"]].set_visible(False)
-    panel.legend(frameon=False)
+    figure.legend(frameon=False, loc="outside upper center", ncols=3)
     return figure
 
 
