@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Ints, class_averages, one_hot, unit_rows
+from fedcwan.common.arrays import Floats, Ints, class_averages, one_hot, ranks_in_class, unit_rows
 
 FOLDS = 5
 RIDGE = 1.0
@@ -16,7 +16,7 @@ def cross_validated_recall(rows: Floats, labels: Ints) -> Floats:
     weights = (counts.mean() / counts)[labels, None]
     design = np.pad(rows, ((0, 0), (0, 1)), constant_values=1).astype(np.float64)
     goals = one_hot(labels, len(counts))
-    folds = _folds(rows, labels)
+    folds = ranks_in_class(labels, np.random.default_rng(0)) % FOLDS
     members = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
     weighted = design * weights
     grams = np.array([weighted[held].T @ design[held] for held in members])
@@ -29,17 +29,6 @@ def cross_validated_recall(rows: Floats, labels: Ints) -> Floats:
         centred = moment - np.outer(gram[:, -1], moment[-1] / gram[-1, -1])
         right[held] = (design[held] @ np.linalg.solve(gram, centred)).argmax(axis=1) == labels[held]
     return np.bincount(labels, right) / counts
-
-
-def _folds(rows: Floats, labels: Ints) -> Ints:
-    """Each class is dealt evenly. Copies of a row share a fold, or they would vouch for each other."""
-    keys = rows.astype(np.float64) @ np.random.default_rng(0).standard_normal(rows.shape[1])
-    keys = np.sin(1e4 * np.round(keys, 5))
-    order = np.lexsort((keys, labels))
-    is_new = np.diff(keys[order], prepend=np.inf) != 0
-    folds = np.empty(len(labels), dtype=np.intp)
-    folds[order] = np.cumsum(is_new) % FOLDS
-    return folds
 
 
 def class_similarity(rows: Floats, labels: Ints) -> Floats:

@@ -131,8 +131,8 @@ def _warnings(target: Target, advice: Advice) -> tuple[str, ...]:
         )
     if not advice.classes.all():
         warnings.append(
-            "These classes are not predicted, for they have no label here and partners' shared columns do not "
-            f"show them among the rows: {listed(names[~advice.classes])}. Label a row of one to bring it in."
+            "These classes are not predicted, for they have no label here and the shared columns do not "
+            f"show them among the rows: {listed(names[~advice.classes])}. Label a row to bring one in."
         )
     return tuple(warnings)
 

@@ -29,8 +29,9 @@ def judge_skill(sources: Mapping[str, Findings], shared: SharedRows | None) -> N
         source.trust = max(skill, 0.0)
         detail = "How well its labels can be predicted on held-out rows; 0 is chance and 1 is perfect."
         source.note("skill", skill, detail, checked=False)
-        # Agreement with the other partners can save a doubtful source.
-        combined = (score + support[name]) / np.sqrt(2) if name in support else score
+        # Agreement with other partners is a sign of signal too, and so is its exact opposite.
+        backing = support.get(name, 0.0)
+        combined = (score + (abs(backing) if score > SIGNIFICANT else backing)) / np.sqrt(2)
         if not _is_plausible(source.summary):
             source.fault(ReasonCode.IMPLAUSIBLE)
         elif len(source.summary.classes) < 2:

@@ -121,7 +121,7 @@ class Propagation:
         if present.sum() < 2:
             return np.zeros_like(known), np.zeros_like(counts)
         gram = self._kernel[np.ix_(self._anchors[used], used)] + weights.ridge * np.eye(len(goals))
-        coefficients = np.zeros((len(used), len(counts)), dtype=np.float32)
+        coefficients = np.zeros((len(self._anchors), len(counts)), dtype=np.float32)
         coefficients[used] = np.linalg.solve(gram, goals - present / present.sum())
         scores = self._kernel @ coefficients
         # A class's mean score estimates its share of the rows, but rises with its number of labels too.

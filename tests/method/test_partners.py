@@ -64,6 +64,11 @@ def test_shuffled_labels_are_excluded_and_cost_nothing():
     np.testing.assert_array_equal(model.label_distributions_, fit(X, few(Y, 3), GOOD).label_distributions_)
 
 
+def test_a_source_with_few_distinct_rows_is_trusted():
+    answers = np.column_stack([LABELS % 2, LABELS // 2 % 2, LABELS // 4]) ^ (THIRD.to_numpy()[:, -3:] > 1.5)
+    assert source(with_third(answers), "third")["trust"] > 0.5
+
+
 def test_noisy_labels_lower_the_weight():
     noisy = np.where(np.arange(300) % 2, LABELS, np.random.default_rng(0).integers(5, size=300))
     assert (
