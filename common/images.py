@@ -54,7 +54,9 @@ class Encoder:
             import PIL  # noqa: F401
             import transformers
         except ImportError:
-            raise InputError("Images need an extra. Install it: pip install 'fedcwan[images]'") from None
+            raise InputError(
+                "Images need an extra. In fedcwan's folder, run: pip install '.[images]'"
+            ) from None
         transformers.logging.set_verbosity(logging.ERROR)
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
         try:

@@ -50,7 +50,8 @@ class SharedRows:
 
     def log_likelihoods(self, contrasts: Contrasts) -> Floats:
         """Of each row under each class, up to a constant: a linear discriminant with the partners' means."""
-        means = self.means(contrasts)
+        # Two categories say the same thing twice, and must count as one 0/1 column does.
+        means = self.means(contrasts) / np.where(np.bincount(self.columns) == 2, 2, 1)[self.columns]
         within = 1 - float((means**2).mean())
         rows, means = self._components, means if self._axes is None else means @ self._axes
         memberships = softmax(rows @ means.T - (means**2).sum(axis=1) / 2)

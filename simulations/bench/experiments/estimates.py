@@ -87,13 +87,13 @@ def _verdicts(bench: Bench, splits: list[tuple[str, int, Split]]) -> Table:
     pairs = [
         (ours, ours["accuracy"] - alone["accuracy"]) for ours, alone in zip(*results.values(), strict=True)
     ]
-    for name, is_large in {
-        "100 labels, true gain over 5 points": True,
-        "100 labels, smaller gain": False,
-    }.items():
-        if own := [(result["verdict"], gained) for result, gained in pairs if (gained > 5) == is_large]:
+    bands = {"over 5 points": (5, 100), "from 0 to 5 points": (0, 5), "0 or less": (-101, 0)}
+    for band, (low, high) in bands.items():
+        if own := [(result["verdict"], gained) for result, gained in pairs if low < gained <= high]:
             helped = percentage(verdict == "helped" for verdict, _ in own)
-            rows.append([name, len(own), Mean.of(gained for _, gained in own), helped])
+            rows.append(
+                [f"100 labels, true gain {band}", len(own), Mean.of(gained for _, gained in own), helped]
+            )
     return Table("Did partners help?", ["Studies", "Runs", "True gain", 'Verdict "helped", %'], rows)
 
 
