@@ -63,3 +63,10 @@ def test_the_demo_runs_from_a_wheel_outside_the_checkout(tmp_path):
     )
     assert done.stdout.startswith(str(site))
     assert (tmp_path / "fedcwan-demo/report.html").exists()
+
+
+def test_the_estimator_s_example_runs_as_written(fedcwan, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert fedcwan("demo")[0] == 0
+    exec((ROOT / "docs/usage.md").read_text(encoding="utf-8").split("```python")[1].split("```")[0], {})
+    assert capsys.readouterr().out.strip() in ("helped", "no difference", "cannot tell")
