@@ -1,6 +1,7 @@
 """`fedcwan audit`, and the ending that it shares with the commands that train."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -81,8 +82,11 @@ def test_names_stay_text_within_80_columns(tmp_path):
 
 
 def test_a_stream_that_cannot_encode_a_name_spells_it_out(tmp_path):
-    result = CliRunner(charset="ascii").invoke(app, ["audit", str(saved(made_up(["Zoë"]), tmp_path))])
-    assert r"Zo\xeb: used" in result.stdout
+    command = [sys.executable, "-m", "fedcwan", "audit", saved(made_up(["Zoë"]), tmp_path)]
+    environment = os.environ | {"PYTHONIOENCODING": "ascii"}
+    assert (
+        rb"Zo\xeb: used" in subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+    )
 
 
 def test_json_is_the_stored_audit_with_no_control_character(tmp_path):
