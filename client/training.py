@@ -8,12 +8,13 @@ from fedcwan.common.arrays import Floats, Ints, class_averages, sample_by_class
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.losses import TARGET_CODE, code_errors, tie, weight_penalty
 from fedcwan.common.messages import ClassMeans, TrainRequest
-from fedcwan.common.networks import Adam, Dense, Discriminator, Transformer, generator_from
+from fedcwan.common.networks import Adam, Dense, Discriminator, Transformer, generator_from, one_thread
 
 # Its weight and its bias.
 FirstLayer = tuple[Floats, ...]
 
 
+@one_thread()
 def train_round(
     rows: Floats,
     labels: Ints,

@@ -1,6 +1,7 @@
 """CWAN's networks. The `federated` and `cwan` methods differ only in the widths that they ask for."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -11,6 +12,17 @@ from torch.optim.adam import adam
 
 from fedcwan.common.arrays import Floats
 from fedcwan.common.defaults import LEAK
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """For small networks. PyTorch's threads gain nothing on them, and fight NumPy's for the cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 def generator_from(rng: np.random.Generator) -> torch.Generator:

@@ -21,7 +21,7 @@ from fedcwan.common.losses import (
     weight_penalty,
 )
 from fedcwan.common.messages import ClassMeans, TrainRequest
-from fedcwan.common.networks import Adam, Dense, Discriminator, Transformer, generator_from
+from fedcwan.common.networks import Adam, Dense, Discriminator, Transformer, generator_from, one_thread
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ class _StandIns:
 
 
 class SharedNetworks:
+    @one_thread()
     def __init__(self, width: int, n_classes: int, rng: np.random.Generator, device: str) -> None:
         generator = generator_from(rng)
 
@@ -71,6 +72,7 @@ class SharedNetworks:
         }
         return TrainRequest(steps=DEFAULTS.source_steps, **arrays)
 
+    @one_thread()
     def train(
         self,
         rows: Floats,
@@ -115,6 +117,7 @@ class SharedNetworks:
                 + code_errors(self.discriminator(embeddings.detach()), TARGET_CODE).mean()
             )
 
+    @one_thread()
     @torch.no_grad()
     def embed(self, rows: Floats) -> tuple[Floats, Floats]:
         """The rows' embeddings and logits."""
