@@ -9,7 +9,7 @@ from torch import Tensor
 
 from fedcwan.common import losses
 from fedcwan.common.arrays import Floats, Ints
-from fedcwan.common.networks import Dense, Discriminator, Transformer
+from fedcwan.common.networks import Dense, Discriminator, Transformer, one_thread
 from fedcwan.common.progress import Progress, silent
 from fedcwan.simulations.pooled.domains import Domains
 from fedcwan.simulations.pooled.loop import adam, descend, repeat
@@ -114,6 +114,8 @@ class State(NamedTuple):
 
 
 class Network:
+    # Once this thread has workers too, those of the training thread sleep between operations.
+    @one_thread()
     def __init__(self, settings: Cwan, data: Domains, seed: int, device: str) -> None:
         generator = torch.Generator().manual_seed(seed)
 

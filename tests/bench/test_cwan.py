@@ -7,12 +7,14 @@ from bench.clouds import problem_and_truth
 
 from fedcwan.common.errors import InputError
 from fedcwan.common.losses import weight_penalty
+from fedcwan.common.networks import Dense
 from fedcwan.simulations.bench.methods import find_method
 from fedcwan.simulations.bench.scoring import accuracy
 from fedcwan.simulations.pooled.cwan import run_cwan
 from fedcwan.simulations.pooled.cwan_training import Cwan, Network
 from fedcwan.simulations.pooled.loop import repeat
 from fedcwan.simulations.pooled.pooling import pool
+from fedcwan.simulations.pooled.tensors import WideDense
 from fedcwan.simulations.pooled.transcription import PaperNetwork
 
 SMALL = Cwan(hidden_width=32, embedding_width=16, discriminator_width=8, steps=80, learning_rate=0.01)
@@ -132,3 +134,14 @@ def test_denormals_are_flushed_in_training_alone():
     repeat(lambda number: seen.append((number.item(), smallest())), 2, "cpu")
     assert seen == [(0, 0), (1, 0)]
     assert smallest() > 0
+
+
+def test_the_quick_product_has_the_plain_one_s_values_and_gradients():
+    generator = torch.Generator().manual_seed(0)
+    rows = torch.randn(37, 19, generator=generator, requires_grad=True)
+    layer = Dense.drawn(19, 7, generator)
+    results = []
+    for kind in (Dense, WideDense):
+        output = kind(*layer)(rows)
+        results.append([output, *torch.autograd.grad(output.sin().sum(), [rows, *layer])])
+    torch.testing.assert_close(*results)
