@@ -11,7 +11,7 @@ import numpy as np
 from fedcwan.common.errors import StudyError
 from fedcwan.common.messages import Header, Payload
 from fedcwan.common.study import Study
-from fedcwan.common.text import printable
+from fedcwan.common.text import one_line
 
 LOG_FILE = "sent.log"
 # What a terminal shows of a large table.
@@ -57,19 +57,14 @@ def spell_out(payload: Payload, study: Study, *, brief: bool = False) -> Iterato
 
 def _table(values: np.ndarray, rows: Sequence[str], columns: Sequence[str], brief: bool) -> Iterator[str]:
     shown = values[:_BRIEF_ROWS, :_BRIEF_COLUMNS] if brief else values
-    cells = [[_one_line(name), *row] for name, row in zip(rows, shown.astype(str).tolist(), strict=False)]
+    cells = [[one_line(name), *row] for name, row in zip(rows, shown.astype(str).tolist(), strict=False)]
     if columns:
-        cells.insert(0, ["", *map(_one_line, columns[: shown.shape[1]])])
+        cells.insert(0, ["", *map(one_line, columns[: shown.shape[1]])])
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for name, *row in cells:
         yield "  ".join(["  ", name.ljust(widths[0]), *map(str.rjust, row, widths[1:])])
     if shown.size < values.size:
         yield f"    ... and {values.size - shown.size:,} more values, which --out saves."
-
-
-def _one_line(name: str) -> str:
-    """A name from a kit must not be able to forge a line."""
-    return printable(name).replace("\n", "\\n")
 
 
 def log_message(folder: Path, study: Study, header: Header, payload: Payload, size: int) -> None:
