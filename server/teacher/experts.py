@@ -5,9 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Ints, Matrix, class_averages, is_sparse
+from fedcwan.common.arrays import Floats, Ints, Matrix, class_averages, is_sparse, ranks_in_class
 from fedcwan.server.forest import Forest
 from fedcwan.server.model import Layer
+
+# Trees are coarser past this many columns times classes, and see a sample past this many times rows.
+LIGHT_EFFORT = 600
+MOST_EFFORT = 20_000_000
 
 Classifier = Layer | Forest
 # Given encoded rows and labels that cover every class.
@@ -68,6 +72,18 @@ def _boosted_trees(rows: Floats, labels: Ints) -> Forest:
 
     leaf_rows = int(np.clip(len(labels) // 15, 5, 20))
     boosting = HistGradientBoostingClassifier(max_depth=10, min_samples_leaf=leaf_rows, random_state=0)
+    # Each round grows a tree for every class, and each tree looks at every column.
+    classes = int(labels.max()) + 1
+    effort = rows.shape[1] * (classes if classes > 2 else 1)
+    if effort > LIGHT_EFFORT:
+        boosting.set_params(max_iter=40, learning_rate=0.25, max_bins=63)
+    if len(labels) * effort > MOST_EFFORT:
+        ranks = ranks_in_class(labels, np.random.default_rng(0))
+        kept = ranks < np.maximum(np.bincount(labels) * MOST_EFFORT / (len(labels) * effort), 20)[labels]
+        rows, labels = rows[kept], labels[kept]
+    if np.bincount(labels).min() < 10:
+        # It would set rows of each class aside.
+        boosting.set_params(early_stopping=False)
     return forest_of(boosting.fit(rows, labels))
 
 

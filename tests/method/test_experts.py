@@ -37,3 +37,9 @@ def test_labels_drawn_at_random_teach_how_common_the_classes_are():
     y = (rng.random(1500) < 0.1).astype(int)
     model = fit(rng.standard_normal((1500, 4)) + y[:, None] / 2, np.where(np.arange(1500) < 150, y, -1))
     assert model.label_distributions_[:, 1].mean() == pytest.approx(0.1, abs=0.04)
+
+
+def test_a_class_with_one_label_among_very_many():
+    X = np.random.default_rng(0).standard_normal((16_000, 3))
+    y = (X[:, 0] > 0).astype(int)
+    assert fit(X, np.r_[2, y[1:]]).score(X, y) > 0.99
