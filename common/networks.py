@@ -91,14 +91,12 @@ class Adam:
         self._steps = [torch.zeros((), device=parameter.device) for parameter in self._parameters]
 
     def descend(self, loss: Tensor) -> None:
-        self.step(torch.autograd.grad(loss, self._parameters))
-
-    def step(self, gradients: Iterable[Tensor]) -> None:
+        # The fused kernel pairs entries by their place in memory.
+        gradients = [gradient.contiguous() for gradient in torch.autograd.grad(loss, self._parameters)]
         with torch.no_grad():
             adam(
                 self._parameters,
-                # The fused kernel pairs entries by their place in memory.
-                [gradient.contiguous() for gradient in gradients],
+                gradients,
                 self._means,
                 self._squares,
                 [],
