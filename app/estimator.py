@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fedcwan.common.arrays import Floats
 from fedcwan.common.errors import InputError
-from fedcwan.common.matching import propose_study
+from fedcwan.common.matching import given_shares, propose_study
 from fedcwan.common.progress import silent
 from fedcwan.common.reading import site_from_arrays, values_like
 from fedcwan.common.site_data import Kind
@@ -33,6 +33,8 @@ class CWANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         Whether the matrices' columns mean the same at every site. DataFrames share columns by name.
     classes : sequence or None
         The only classes to predict. By default the target's, and those of sources that share columns.
+    class_shares : mapping or None
+        Known shares of the target's rows, such as {"died": 0.07}. By default partners and labels tell them.
     kind : "table", "features" or None
         Whether the target's columns are scaled each on its own or all alike. By default the data decide.
     device : "auto", "cpu" or "cuda"
@@ -55,6 +57,7 @@ class CWANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         *,
         same_columns: bool = False,
         classes: Sequence[Any] | None = None,
+        class_shares: Mapping[Any, float] | None = None,
         kind: Kind | None = None,
         device: str = "auto",
         verbose: bool = False,
@@ -63,6 +66,7 @@ class CWANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.method = method
         self.same_columns = same_columns
         self.classes = classes
+        self.class_shares = class_shares
         self.kind = kind
         self.device = device
         self.verbose = verbose
@@ -76,10 +80,13 @@ class CWANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         sites = tuple(site for site, _ in read)
         wanted = [] if self.classes is None else list(self.classes)
         study = propose_study(target, sites, same_columns=self.same_columns, classes=list(map(str, wanted)))
+        shares = given_shares(
+            ((str(name), p) for name, p in (self.class_shares or {}).items()), study.classes
+        )
         with progress_bars() if self.verbose else nullcontext(silent) as progress:
             outcome = run_method(
                 self.method,
-                Problem(target, sites, study),
+                Problem(target, sites, study, shares),
                 seed=self._seed(),
                 progress=progress,
                 device=self.device,
@@ -121,6 +128,8 @@ class CWANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _check_call(self, y: Any, sources: Any) -> None:
         if self.kind not in (None, "table", "features"):
             raise InputError(f'kind is "table", "features" or None, not {self.kind!r}.')
+        if not isinstance(self.class_shares, Mapping | None):
+            raise InputError('class_shares maps classes to their shares, as in {"died": 0.07}.')
         if y is None and not sources:
             raise InputError("Without sources, fit requires y to be passed, but the target y is None.")
         if sources is not None and not (

@@ -9,7 +9,7 @@ from fedcwan.commands.table_options import TARGET, TableOptions
 from fedcwan.common.deployment.kits import Address, ServerKit, state_folder
 from fedcwan.common.deployment.store import ResumableError
 from fedcwan.common.errors import InputError, StudyError
-from fedcwan.common.matching import check_site, class_indices, describe_match
+from fedcwan.common.matching import check_site, class_indices, describe_match, given_shares
 from fedcwan.common.reading import read_site
 from fedcwan.common.site_data import SiteData
 from fedcwan.console import say, show_audit
@@ -52,6 +52,7 @@ class Serving:
     table: TableOptions
     bind: Sequence[str]
     patience: Patience
+    class_shares: tuple[tuple[str, str], ...]
     seed: int
     state: Path | None
 
@@ -65,6 +66,7 @@ class Serving:
             )
         ports = dict.fromkeys(address.port for address in kit.addresses)
         addresses = [Address.parse(text, port) for text in self.bind for port in ports] or kit.addresses
+        shares = given_shares(self.class_shares, kit.study.classes)
         target = read_target(self.data, self.table, kit)
         with ExitStack() as stack:
             # The port comes first: it keeps a second server away from the checkpoint.
@@ -85,7 +87,7 @@ class Serving:
                 say(f"Waiting up to {self.patience.deadline:g} s for {', '.join(grid.node_ids) or 'nobody'}.")
                 attendance = Attendance(grid, kit.study, self.patience, say, checkpoint)
                 try:
-                    host_study(target, attendance, self.seed, deliver)
+                    host_study(target, attendance, self.seed, deliver, class_shares=shares)
                 except (InputError, StudyError) as error:
                     # Replaying these answers could only fail again.
                     if not isinstance(error, ResumableError):

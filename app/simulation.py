@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from fedcwan.commands.table_options import TARGET
-from fedcwan.common.matching import describe_match, propose_study
+from fedcwan.common.matching import describe_match, given_shares, propose_study
 from fedcwan.common.matching.proposal import check_source_count
 from fedcwan.common.reading import ReadOptions, read_site, read_truth
 from fedcwan.console import progress_bars, say, show_audit
@@ -23,6 +23,7 @@ class Simulation:
     method: str = "federated"
     same_columns: bool = False
     classes: tuple[str, ...] = ()
+    class_shares: tuple[tuple[str, str], ...] = ()
     network: bool = False
     seed: int = 0
     device: str = "auto"
@@ -48,7 +49,7 @@ class Simulation:
             if truth:
                 from fedcwan.simulations.truth import with_truth
 
-                outcome = with_truth(outcome, target, truth, progress, self.device)
+                outcome = with_truth(outcome, problem, truth, progress, self.device)
         outcome = with_inputs(outcome, files)
         write_run(out, target, outcome)
         show_audit(outcome.audit)
@@ -63,7 +64,7 @@ class Simulation:
             for name, file in self.sources.items()
         )
         study = propose_study(target, sources, same_columns=self.same_columns, classes=self.classes)
-        problem = Problem(target, sources, study)
+        problem = Problem(target, sources, study, given_shares(self.class_shares, study.classes))
         for site in (target, *problem.sources):
             lines = [*site.notes, *(() if site is target else describe_match(site, study))]
             say(site.name, *(f"  {line}" for line in lines))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Ints, class_averages, one_hot, ranks_in_class, unit_rows
+from fedcwan.common.arrays import Floats, Ints, class_averages, class_sums, ranks_in_class, unit_rows
 
 FOLDS = 5
 RIDGE = 1.0
@@ -13,21 +13,25 @@ def cross_validated_recall(rows: Floats, labels: Ints) -> Floats:
     counts = np.bincount(labels)
     if len(counts) < 2:
         return np.zeros(1)
-    weights = (counts.mean() / counts)[labels, None]
-    design = np.pad(rows, ((0, 0), (0, 1)), constant_values=1).astype(np.float64)
-    goals = one_hot(labels, len(counts))
+    weights = (counts.mean() / counts)[:, None]
     folds = ranks_in_class(labels, np.random.default_rng(0)) % FOLDS
     members = [np.flatnonzero(folds == fold) for fold in range(FOLDS)]
-    weighted = design * weights
-    grams = np.array([weighted[held].T @ design[held] for held in members])
-    moments = np.array([weighted[held].T @ goals[held] for held in members])
+
+    def design(held: Ints) -> Floats:
+        return np.pad(rows[held], ((0, 0), (0, 1)), constant_values=1).astype(np.float64)
+
+    def products(held: Ints) -> tuple[Floats, Floats]:
+        own = design(held)
+        return (own * weights[labels[held]]).T @ own, (weights * class_sums(own, labels[held], len(counts))).T
+
+    grams, moments = map(np.array, zip(*map(products, members), strict=True))
     right = np.zeros(len(labels))
     for fold, held in enumerate(members):
         # Held-out rows thin the classes unevenly, and an intercept fitted to that would vote against them.
-        gram = grams.sum(axis=0) - grams[fold] + RIDGE * np.eye(design.shape[1])
+        gram = grams.sum(axis=0) - grams[fold] + RIDGE * np.eye(grams.shape[1])
         moment = moments.sum(axis=0) - moments[fold]
         centred = moment - np.outer(gram[:, -1], moment[-1] / gram[-1, -1])
-        right[held] = (design[held] @ np.linalg.solve(gram, centred)).argmax(axis=1) == labels[held]
+        right[held] = (design(held) @ np.linalg.solve(gram, centred)).argmax(axis=1) == labels[held]
     return np.bincount(labels, right) / counts
 
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from fedcwan.client.shared_statistics import shared_statistics
 from fedcwan.client.skill import class_similarity, cross_validated_recall
-from fedcwan.common.arrays import Floats, sample_by_class
+from fedcwan.client.summary import ClassStatistics, class_statistics
+from fedcwan.common.arrays import Floats, row_blocks, sample_rows
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.matching import class_indices
 from fedcwan.common.messages import (
@@ -48,10 +48,9 @@ class Source:
         self._row_counts = counts[self.classes].astype(np.int32)
         # Small classes go before anything is computed, or subtraction would give them back.
         rows = np.flatnonzero(np.isin(labels, self.classes))
-        # The sample does not depend on the secret, so that what a site approves is what it sends.
-        most = max(DEFAULTS.source_rows // max(len(self.classes), 1), 20 * min_rows)
-        rows = rows[sample_by_class(labels[rows], most, np.random.default_rng(0))]
-        self._data = replace(data, ids=None).take(rows)
+        self._data = replace(data, ids=None)
+        if len(rows) < len(labels):
+            self._data = self._data.take(rows)
         # Indices into `classes`.
         self._labels = np.searchsorted(self.classes, labels[rows])
 
@@ -72,19 +71,25 @@ class Source:
         return reply
 
     @cached_property
+    def statistics(self) -> ClassStatistics:
+        return class_statistics(self._data, self._labels, self.study, self._min_rows)
+
+    @cached_property
     def _rows(self) -> Floats:
-        preparation, encoded = fit_reduced(self._data, DEFAULTS.source_components)
-        return preparation.normalise(preparation.project(encoded))
+        # The sample does not depend on the secret, so that what a site approves is what it sends.
+        values, sample = self._data.values, sample_rows(len(self._labels), DEFAULTS.preparation_rows)
+        preparation, encoded = fit_reduced(self._data.take(sample), DEFAULTS.source_components)
+        if len(sample) == len(self._labels):
+            return preparation.normalise(preparation.project(encoded))
+        return np.vstack([preparation(values[block]) for block in row_blocks(values)])
 
     def _summary(self) -> Summary:
-        shared = shared_statistics(self._data, self._labels, self.study, self._min_rows)
         return Summary(
             classes=self.classes,
             row_counts=self._row_counts,
             recall=cross_validated_recall(self._rows, self._labels).astype(np.float32),
             similarity=class_similarity(self._rows, self._labels).astype(np.float32),
-            measures=shared.measures.astype(np.int32),
-            measure_means=shared.means.astype(np.float32),
-            measure_counts=shared.counts.astype(np.int32),
-            measure_spreads=shared.spreads.astype(np.float32),
+            codes=self.statistics.codes.astype(np.int32),
+            code_means=self.statistics.means.astype(np.float32),
+            covariance=self.statistics.covariance.astype(np.float32),
         )

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from fedcwan.common.arrays import Floats, Ints, class_averages, sample_by_class
+from fedcwan.common.arrays import Floats, Ints, class_sums, row_blocks, sample_by_class
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.losses import TARGET_CODE, code_errors, tie, weight_penalty
 from fedcwan.common.messages import ClassMeans, TrainRequest
@@ -49,9 +49,14 @@ def train_round(
             + tie(second, shared)
             + weight_penalty(transformer, DEFAULTS.weight_penalty)
         )
-    with torch.no_grad():
-        embedded = transformer(torch.as_tensor(rows, device=device)).cpu().numpy()
-    means = class_averages(embedded, labels)
-    variances = class_averages(np.square(embedded - means[labels]), labels).mean(axis=1)
+    sums, squares = np.zeros((2, len(classes), DEFAULTS.embedding_width))
+    for block in row_blocks(rows):
+        with torch.no_grad():
+            embedded = transformer(torch.as_tensor(rows[block], device=device)).cpu().numpy()
+        sums += class_sums(embedded, labels[block], len(classes))
+        squares += class_sums(np.square(embedded), labels[block], len(classes))
+    counts = np.bincount(labels)[:, None]
+    means = (sums / counts).astype(np.float32)
+    variances = (squares / counts - np.square(sums / counts)).mean(axis=1).clip(0).astype(np.float32)
     reply = ClassMeans(classes=classes, means=means.clip(-1, 1), spreads=np.sqrt(variances))
     return reply, first.arrays()

@@ -1,5 +1,6 @@
 """Array types, and the few operations on rows that every part needs."""
 
+from collections.abc import Iterator
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -12,6 +13,7 @@ Flags: TypeAlias = NDArray[np.bool_]
 Matrix: TypeAlias = Any
 
 UNLABELLED = -1
+_BLOCK_CELLS = 1_000_000
 
 
 def unit_rows(rows: Floats) -> Floats:
@@ -24,6 +26,12 @@ def softmax(scores: Floats) -> Floats:
     powers = np.exp(scores - scores.max(axis=-1, keepdims=True))
     shares: Floats = powers / powers.sum(axis=-1, keepdims=True)
     return shares
+
+
+def log_softmax(scores: Floats) -> Floats:
+    shifted = scores - scores.max(axis=-1, keepdims=True)
+    logs: Floats = shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True))
+    return logs
 
 
 def one_hot(labels: Ints, n_classes: int) -> Floats:
@@ -53,11 +61,33 @@ def sample_by_class(labels: Ints, most: int, rng: np.random.Generator) -> Ints:
     return np.flatnonzero(ranks_in_class(labels, rng) < most)
 
 
+def sample_rows(rows: int, most: int) -> Ints:
+    """The rising numbers of up to `most` of the rows, the same on every call."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[:most])
+
+
+def row_blocks(values: Matrix) -> Iterator[slice]:
+    """Slices of the rows, small enough that copies of one take little memory."""
+    rows = values.shape[0]
+    step = max(1, rows * _BLOCK_CELLS // max(values.size, 1))
+    return (slice(start, start + step) for start in range(0, max(rows, 1), step))
+
+
+def class_sums(rows: Matrix, labels: Ints, n_classes: int | None = None) -> Floats:
+    """The sum of each class's rows, in double precision. By default the largest label is the last class."""
+    from scipy.sparse import csc_array
+
+    sums = np.zeros((n_classes or int(labels.max()) + 1, rows.shape[1]))
+    for block in row_blocks(rows):
+        count = len(labels[block])
+        members = csc_array((np.ones(count), labels[block], np.arange(count + 1)), (len(sums), count))
+        sums += dense(members @ rows[block])
+    return sums
+
+
 def class_averages(rows: Floats, labels: Ints) -> Floats:
     """The mean row of each class. Every class from 0 to the largest label has a row."""
-    members = one_hot(labels, int(labels.max()) + 1)
-    averages: Floats = members.T @ rows / members.sum(axis=0)[:, None]
-    return averages
+    return np.asarray(class_sums(rows, labels) / np.bincount(labels)[:, None], dtype=rows.dtype)
 
 
 def standardised(scores: Floats) -> Floats:

@@ -1,100 +1,176 @@
 """Every default of the `federated` method. None depends on which data set is used."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import NamedTuple
 
 # The slope of the leaky rectifier, as in the paper.
 LEAK = 0.2
 
 
 @dataclass(frozen=True)
+class CodeSettings:
+    # Larger z-scores are clipped, so that a wild value moves a logit no more than a high one.
+    score_limit: float = 3.0
+    # The spread of a bend beside a value's 1: most effects are nearly straight.
+    bend_scale: float = 0.4
+    # A rarer category, or a straighter bend, is scaled as if it had this variance, and so stays small.
+    least_variance: float = 0.04
+
+
+class Hypothesis(NamedTuple):
+    """A site's coefficients are `following` times the consensus, plus its own of this variance."""
+
+    probability: float
+    following: float
+    variance: float
+
+
+@dataclass(frozen=True)
+class PosteriorSettings:
+    """`fedcwan bench settings` measures each of these with whole studies left out."""
+
+    # τ²: sites' coefficients differ by about a third of their size.
+    site_variance: float = 0.1
+    # Their class means also drift where the columns hardly vary, by this many times the mean variance.
+    mean_drift: float = 1.0
+    # A model is too sure of itself at a new site: even one like the partners follows them only so far.
+    following: float = 0.9
+    # How far apart a site's classes stand, beside the usual: it may be next to useless, but never dominant.
+    strength_limits: tuple[float, float] = (0.1, 2.0)
+    # The degrees of freedom of each Student's t: tails so heavy that an odd site loses its weight.
+    prior_degrees: float = 4.0
+    # The variance of a logit lies in this range, from barely useful columns to classes that never mix.
+    scale_limits: tuple[float, float] = (0.1, 1000.0)
+    # Keeps the regression of all codes on the shared ones steady where columns nearly repeat each other.
+    ridge: float = 0.1
+    # How far a covariance within classes is drawn to the target's variances; it bounds what a leak can teach.
+    shrinkage: float = 0.2
+    # The same for counts and deep features, whose covariance differs far more between sites.
+    feature_shrinkage: float = 0.85
+    # The variance of a class's log share between sites: an outcome is often twice as common, or half.
+    intercept_variance: float = 0.7
+    # Each step from "like the partners" to "unlike them" is this many times less probable than the last,
+    step_odds: float = 6.0
+    # and has this many times the variance.
+    step_variance: float = 5.0
+    # Alone, a component's prior variance is this power of its own: classes are often why columns vary.
+    component_power: float = 0.5
+    # The probability that a site has nothing in common with the others.
+    unrelated_probability: float = 0.03
+
+    @property
+    def unrelated(self) -> list[Hypothesis]:
+        """For a site on its own, whose scale is not known."""
+        return [Hypothesis(self.step_odds**-step, 0.0, self.step_variance**step) for step in range(4)]
+
+    @property
+    def hypotheses(self) -> list[Hypothesis]:
+        related = [
+            Hypothesis(
+                self.step_odds**-step,
+                self.following * (1 - step / 4),
+                self.site_variance * self.step_variance**step,
+            )
+            for step in range(3)
+        ]
+        rare = self.unrelated_probability
+        return related + [own._replace(probability=rare * own.probability) for own in self.unrelated]
+
+
+@dataclass(frozen=True)
+class VettingSettings:
+    # The prior probability of each kind of fault. Only a Bayes factor over its inverse accuses a partner.
+    fault_probability: float = 0.02
+    # The Bayes factor that settles an even question: signal or none, this side or that.
+    decisive_odds: float = 4.0
+    # The z-score, passed by chance once in 400, from which a site's skill or its class geometry is real.
+    significant_score: float = 2.8
+    # With fewer rows in a class, a test that finds no signal proves little.
+    few_rows: int = 30
+    # The slope of one site's correlations on another's is about this, for columns that mean the same,
+    correlation_slope: float = 0.8
+    # give or take this part of it.
+    correlation_spread: float = 0.5
+    # Two populations' correlations also differ by this much, whatever their size.
+    correlation_noise: float = 0.1
+    # A copy's means differ from its original's by under this part of the sampling variance,
+    copy_distance: float = 0.25
+    # and by less than two samples' would with this probability.
+    copy_chance: float = 1e-5
+    # With fewer classes, a scrambled class geometry too often agrees by luck, and a sound one disagrees.
+    geometry_classes: int = 20
+    # A class that seems to have less than this part of an even share, and no label, is likely not there.
+    absent_share: float = 0.1
+    # Class shares and geometry teach about this part of what shared columns do.
+    unshared_trust: float = 0.2
+
+
+@dataclass(frozen=True)
+class BlendSettings:
+    # Enough to hold every label out once, and few enough to be quick.
+    folds: int = 3
+    # Propagation harms classes that overlap. Its share rises from 0 to 1 between these separations.
+    separations: tuple[float, float] = (0.5, 0.9)
+    # Without partners to show the separation, it rises between these skills on held-out labels.
+    held_out_skills: tuple[float, float] = (0.2, 0.7)
+    # The spread of the propagated logits, which have no scale of their own, before any label is held out.
+    graph_spread: float = 1.3
+    # How far, in logarithms, held-out labels may move the blend's temperature.
+    scale_spread: float = 0.6
+    # The first shares of the blend hold as firmly as this many labels, so an expert joins only on evidence.
+    prior_labels: float = 4.0
+    # A forest is slow to apply, so an opinion with less of the blend than this is left out.
+    least_share: float = 0.03
+    # Trees, and a regression on all raw columns, stand no chance with fewer labels a class.
+    expert_labels: int = 40
+    # That regression's prior variance of a logit: it serves where classes stand well apart.
+    expert_variance: float = 30.0
+    # With fewer columns, the posterior finds the useful ones as well as a sparse discriminant does.
+    sparse_columns: int = 30
+    # The ridge of the regression that stands in for the graph on new rows, whose inputs have unit length.
+    student_ridge: float = 0.2
+
+
+@dataclass(frozen=True)
 class PropagationWeights:
-    """How the teacher weighs its witnesses; docs/method.md says how they were fitted.
+    """`fedcwan bench propagation` fits all but the last, and measures what each mechanism adds."""
 
-    A name that ends in "fading" or "growth" is a power of the number of labels a class.
-    """
-
-    # The space of a second graph, if the power is not 0
-    link_power: float
-    link_whitening: float
-    # The space of the kernel regression
-    smoothing: float
-    shared_power: float
-    whitening: float
-    curvature: float
-    ridge: float
-    # The labels, and the hint of class sizes that they give
-    label_growth: float
-    size_growth: float
-    count_discount: float
-    missing_class_power: float
-    # The partners' class geometry and shared columns
-    geometry: float
-    geometry_fading: float
-    prior_scale: float
-    prior_damping: float
-    prior_fading: float
-    size_damping: float
-    # The first soft labels
-    heat_power: float
-    first_labels: float
-    first_prior: float
-    first_sizes: float
-    # Each pass
-    labels: float
-    prior: float
-    neighbours: float
-    evening: float
-    unevenness: float
-    unevenness_scale: float
-    # Each pass, shrinking by `decay` from one to the next
-    decay: float
-    refit: float
-    refit_ridge: float
-    mass_power: float
-    sizes: float
-    sharpness: float
-
-
-def _weights(kind: int) -> PropagationWeights:
-    return PropagationWeights(**{name: pair[kind] for name, pair in _PROPAGATION.items()})
-
-
-# For a table, and for counts or deep features.
-_PROPAGATION = {
-    "link_power": (0.0, 1.0),
-    "link_whitening": (0.0, 150.0),
-    "smoothing": (0.85, 0.85),
-    "shared_power": (1.1, 1.5),
-    "whitening": (2.0, 40.0),
-    "curvature": (8.5, 0.55),
-    "ridge": (0.6, 0.12),
-    "label_growth": (0.45, 0.3),
-    "size_growth": (0.3, 0.2),
-    "count_discount": (0.35, 0.1),
-    "missing_class_power": (0.6, 1.75),
-    "geometry": (2.7, 10.0),
-    "geometry_fading": (2.4, 0.6),
-    "prior_scale": (1.6, 1.8),
-    "prior_damping": (2.0, 0.65),
-    "prior_fading": (0.7, 0.65),
-    "size_damping": (0.7, 1.4),
-    "heat_power": (0.7, 0.2),
-    "first_labels": (2.0, 1.25),
-    "first_prior": (10.0, 2.4),
-    "first_sizes": (3.7, 2.3),
-    "labels": (0.25, 0.42),
-    "prior": (2.1, 0.55),
-    "neighbours": (5.5, 2.8),
-    "evening": (0.63, 0.95),
-    "unevenness": (1.4, 1.8),
-    "unevenness_scale": (2.6, 4.3),
-    "decay": (0.5, 0.3),
-    "refit": (2.1, 4.75),
-    "refit_ridge": (1000.0, 0.67),
-    "mass_power": (1.8, 0.5),
-    "sizes": (1.9, 1.85),
-    "sharpness": (3.0, 4.7),
-}
+    # Links of each row: enough to outvote a wrong one, and few enough to stay within its class.
+    neighbours: int = 15
+    # A hub is near to everything, so this much of its mean cosine is taken off when rows choose links.
+    hub_discount: float = 0.67
+    # The weight, beside the first graph, of one on the rescaled components, where neighbours are truer.
+    second_graph: float = 1.5
+    # Components along which neighbours agree carry the classes, and grow by exp(this * autocorrelation).
+    stretch: float = 2.2
+    # Shrinks components of more than the mean variance, or the few largest would decide every distance.
+    whitening: float = 1.5
+    # Averaging rows over the graph takes noise out of the few that are labelled.
+    smoothing_steps: int = 2
+    # Keeps the kernel regression from following one odd labelled row.
+    kernel_ridge: float = 0.1
+    # Partners' class similarities, where the labels fully bear them out, count as this many labels a class.
+    similarity_labels: float = 22.0
+    # The shared columns' logits count as much as the square of this many labels of a class.
+    prior_weight: float = 16.0
+    # How far a class that looks large is favoured: labels are often picked by class, but other rows are not.
+    size_weight: float = 4.9
+    # The inverse temperature of the first soft labels; too sharp, and early errors stay.
+    first_weight: float = 1.5
+    # Passes of self-training, each from the soft labels of the last.
+    passes: int = 3
+    # In a pass, the weight of the labels and the prior, which keep it from drifting.
+    evidence_weight: float = 0.45
+    # In a pass, the weight of the neighbours' soft labels, which follow classes of any shape.
+    neighbour_weight: float = 4.9
+    # In the first pass, the weight of a regression on all rows, which sees more than the few labelled ones.
+    refit_weight: float = 2.2
+    # Its factor from pass to pass, since it hears more and more of its own echo.
+    refit_decay: float = 0.5
+    # Its ridge, in mean variances of a component, which keeps noisy components out.
+    refit_ridge: float = 1.0
+    # The kernel solve is cubic, so it takes at most this many labels; the passes use them all.
+    kernel_rows: int = 1000
 
 
 @dataclass(frozen=True)
@@ -105,13 +181,21 @@ class Defaults:
     feature_power: float = 0.375
     components: int = 256
     source_components: int = 64
-    # Larger sites work on samples of these sizes
-    source_rows: int = 40_000
+    # The posterior is cubic in the codes. Past this many it works on principal components,
+    exact_codes: int = 1000
+    # of which the shared columns give this many. Of sparse ones, those that vary most are used.
+    shared_components: int = 128
+    sparse_codes: int = 4096
+    # Larger sites fit their scales, their graph and their experts on samples of these sizes.
+    preparation_rows: int = 20_000
     target_rows: int = 10_000
     expert_rows: int = 100_000
-    # Teacher
-    table_propagation: PropagationWeights = _weights(0)  # noqa: RUF009
-    feature_propagation: PropagationWeights = _weights(1)  # noqa: RUF009
+    # Teacher and evidence
+    codes: CodeSettings = field(default_factory=CodeSettings)
+    posterior: PosteriorSettings = field(default_factory=PosteriorSettings)
+    vetting: VettingSettings = field(default_factory=VettingSettings)
+    blend: BlendSettings = field(default_factory=BlendSettings)
+    propagation: PropagationWeights = field(default_factory=PropagationWeights)
     # Networks
     hidden_width: int = 128
     embedding_width: int = 64
@@ -126,11 +210,10 @@ class Defaults:
     adversarial_strength: float = 0.03
     weight_penalty: float = 0.004
     teacher_strength: float = 3.0
-    # The result
-    network_share: float = 0.2
 
     def scalars(self) -> dict[str, float]:
-        return {name: value for name, value in asdict(self).items() if not isinstance(value, dict)}
+        values = {setting.name: getattr(self, setting.name) for setting in fields(self)}
+        return {name: value for name, value in values.items() if not is_dataclass(value)}
 
 
 DEFAULTS = Defaults()

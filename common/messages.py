@@ -14,10 +14,12 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validat
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.study import HEX_TOKEN, Study
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2
 MAX_ROW_COUNT = 10**9
-# Standardised values are clipped to this, which bounds what one wild value or one site can do.
-MAX_STANDARD_SCORE = 50.0
+# No honest class mean of a code is larger: that of 2 rows among 10 million, standardised, is 2,237.
+MAX_CODE = 3000.0
+# A covariance grows with the square of this.
+MOST_COVARIANCE_CODES = 300
 
 
 class ErrorCode(IntEnum):
@@ -43,23 +45,44 @@ class ReasonCode(IntEnum):
     CONTRADICTED = 7
     LESS_RELEVANT = 8
     IMPLAUSIBLE = 9
+    DUPLICATE = 10
+    DISPUTED = 11
+    LESS_INFORMATIVE = 12
 
     @property
     def sentence(self) -> str:
         return _REASONS[self]
 
 
+# The reasons that accuse a site. The others only say why it teaches less.
+FAULTS = (
+    ReasonCode.CLASSES_SWAPPED,
+    ReasonCode.CLASSES_SCRAMBLED,
+    ReasonCode.COLUMNS_DISAGREE,
+    ReasonCode.CONTRADICTED,
+    ReasonCode.IMPLAUSIBLE,
+    ReasonCode.DUPLICATE,
+    ReasonCode.DISPUTED,
+)
 _REASONS = {
     ReasonCode.SOUND: "Its labels can be predicted from its rows, and nothing speaks against it.",
-    ReasonCode.THIN_EVIDENCE: "It has too few rows for the evidence to settle how good its labels are.",
-    ReasonCode.WEAK_SIGNAL: "Its labels are hard to predict from its rows: noisy labels, or weak columns.",
-    ReasonCode.NO_SIGNAL: "No signal: its labels cannot be predicted from its rows better than by chance.",
+    ReasonCode.THIN_EVIDENCE: "It has too few rows to show how its classes differ. That is no fault.",
+    ReasonCode.WEAK_SIGNAL: "Its classes differ little on its columns, so it teaches less. That is no fault.",
+    ReasonCode.NO_SIGNAL: (
+        "No signal: its labels cannot be predicted from its rows better than by chance. "
+        "That need not be a fault: weak columns look the same as mixed-up labels."
+    ),
     ReasonCode.CLASSES_SWAPPED: "Two of its classes look swapped.",
     ReasonCode.CLASSES_SCRAMBLED: "Its classes do not line up with those of the same name elsewhere.",
-    ReasonCode.COLUMNS_DISAGREE: "Some of its shared columns disagree with the others' and were dropped.",
+    ReasonCode.COLUMNS_DISAGREE: "Some of its shared columns disagree with the target's and were dropped.",
     ReasonCode.CONTRADICTED: "The target's own labels contradict it.",
-    ReasonCode.LESS_RELEVANT: "It is sound, but other partners resemble the target more.",
+    ReasonCode.LESS_RELEVANT: "It lies far from the other sites, and counts less. That is no fault.",
     ReasonCode.IMPLAUSIBLE: "Its figures do not fit together.",
+    ReasonCode.DUPLICATE: "Its rows seem to be those of another partner, and count only once.",
+    ReasonCode.DISPUTED: "It and another partner contradict each other, and nothing shows which is right.",
+    ReasonCode.LESS_INFORMATIVE: (
+        "It has fewer rows or shared columns than another partner, and counts less. That is no fault."
+    ),
 }
 
 
@@ -126,7 +149,7 @@ class Payload(BaseModel):
         index_limits = {}
         if isinstance(study := info.context, Study):
             lengths["study class"] = len(study.classes)
-            index_limits = {"classes": len(study.classes), "measures": len(study.measure_columns)}
+            index_limits = {"classes": len(study.classes), "codes": len(study.code_columns)}
         for name, spec in self.specs().items():
             array = getattr(self, name)
             if fault := spec.check(array, lengths):
@@ -135,6 +158,9 @@ class Payload(BaseModel):
                 raise ValueError(f"{name} is not a rising list of the study's indices")
         if lengths.get("class") == 0:
             raise ValueError("classes is empty")
+        paired = lengths.get("paired code", 0)
+        if paired and (paired != lengths["code"] or paired > MOST_COVARIANCE_CODES):
+            raise ValueError("covariance has the wrong shape")
         return self
 
 
@@ -191,23 +217,18 @@ class Summary(Payload):
     similarity: Annotated[
         Array, _floats("class", "class", low=-1, high=1), Field(description="how alike each two classes are")
     ]
-    measures: Annotated[
-        Array, _counts("measure"), Field(description="the shared columns and categories reported on")
-    ]
-    measure_means: Annotated[
+    codes: Annotated[Array, _counts("code"), Field(description="the shared columns' codes reported on")]
+    code_means: Annotated[
         Array,
-        _floats("class", "measure", low=-MAX_STANDARD_SCORE, high=MAX_STANDARD_SCORE),
-        Field(description="their standardised mean in each class; 0 where withheld"),
+        _floats("class", "code", low=-MAX_CODE, high=MAX_CODE),
+        Field(description="their mean in each class, with a stand-in for a small group"),
     ]
-    measure_counts: Annotated[
+    covariance: Annotated[
         Array,
-        _counts("class", "measure"),
-        Field(description="the rounded number of rows behind each mean; 0 where withheld"),
-    ]
-    measure_spreads: Annotated[
-        Array,
-        _floats("measure", low=0, high=MAX_STANDARD_SCORE),
-        Field(description="their standardised spread within classes, pooled"),
+        _floats("paired code", "paired code"),
+        Field(
+            description="their covariance within classes, pooled; only with 3 rows a code, up to 300 codes"
+        ),
     ]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from fedcwan.common.arrays import Floats, Ints, Matrix, dense, is_sparse, unit_rows
 from fedcwan.common.components import column_weights, principal_axes, signed_order
+from fedcwan.common.data.codes import indicators
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.kinds import are_components, is_signed, kind_of
 from fedcwan.common.site_data import SiteData
@@ -37,7 +38,7 @@ class Preparation:
 
     def encode(self, values: Matrix, dtype: type[np.floating[Any]] = np.float32) -> Matrix:
         if self.category_counts is not None and self.origins is not None and self.scales is not None:
-            scores = (_indicators(values, self.category_counts) - self.origins) / self.scales
+            scores = (indicators(dense(values), self.category_counts) - self.origins) / self.scales
             return tame(scores).astype(dtype)
         values = (values if self.units is None else values / self.units).astype(dtype, copy=False)
         if self.kind == "raw":
@@ -143,9 +144,8 @@ def _fit_features(site: SiteData) -> tuple[Preparation, Matrix]:
 
 
 def _fit_table(site: SiteData) -> Preparation:
-    counts = np.zeros(site.layout.width, dtype=np.int64)
-    counts[: len(site.layout.columns)] = [len(column.categories or ()) for column in site.layout.columns]
-    values = _indicators(site.values, counts)
+    counts = site.layout.category_counts
+    values = indicators(dense(site.values), counts)
     origins, scales = robust_moments(values)
     start = int(np.count_nonzero(counts == 0))
     for count in counts[counts > 0]:
@@ -157,13 +157,3 @@ def _fit_table(site: SiteData) -> Preparation:
         scales[block] = np.where(np.isfinite(scales[block]), np.sqrt(variance), np.inf)
         start += count
     return Preparation("table", category_counts=counts, origins=origins, scales=scales)
-
-
-def _indicators(values: Matrix, category_counts: Ints) -> Floats:
-    """The numbers, then a 0/1 column for each category. Gaps stay NaN."""
-    values = dense(values).astype(np.float64, copy=False)
-    blocks = [values[:, category_counts == 0]]
-    for column in np.flatnonzero(category_counts):
-        codes = values[:, [column]]
-        blocks.append(np.where(np.isnan(codes), np.nan, codes == np.arange(category_counts[column])))
-    return np.hstack(blocks)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from fedcwan.common.arrays import Ints, Matrix
@@ -51,6 +52,12 @@ class Layout(BaseModel):
     # The site's own names for columns and categories, and the study's.
     renamed_columns: dict[str, str] = {}
     renamed_categories: dict[str, dict[str, str]] = {}
+
+    @property
+    def category_counts(self) -> Ints:
+        """Each column's number of categories, 0 for numbers."""
+        counts = [len(column.categories or ()) for column in self.columns] or [0] * self.width
+        return np.array(counts, dtype=np.int64)
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,10 @@
 
 from functools import cached_property
 
+import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
+from fedcwan.common.arrays import Ints
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.site_data import Column
 
@@ -28,3 +30,13 @@ class Study(BaseModel):
             for index, column in enumerate(self.shared_columns)
             for _ in range(1 if column.categories is None else len(column.categories))
         )
+
+    @property
+    def first_bend(self) -> int:
+        return len(self.measure_columns) + len(self.shared_columns)
+
+    @property
+    def code_columns(self) -> Ints:
+        """The shared column behind each code: measures' values, then columns' gaps, then measures' bends."""
+        measures = np.array(self.measure_columns, dtype=np.intp)
+        return np.concatenate([measures, np.arange(len(self.shared_columns)), measures])

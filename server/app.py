@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from flwr.app import Context
 from flwr.serverapp import Grid, ServerApp
 
+from fedcwan.common.arrays import Floats
 from fedcwan.common.progress import Progress, silent
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
@@ -24,6 +25,8 @@ class Hosting:
     deliver: Callable[[Outcome], None]
     progress: Progress = silent
     device: str = "cpu"
+    # By the study's classes; NaN where a share is to be learnt.
+    class_shares: Floats | None = None
 
 
 def make_server_app(host: Callable[[Grid, Context], Hosting]) -> ServerApp:
@@ -33,7 +36,13 @@ def make_server_app(host: Callable[[Grid, Context], Hosting]) -> ServerApp:
     def main(grid: Grid, context: Context) -> None:
         hosting = host(grid, context)
         outcome = run_study(
-            hosting.target, hosting.study, hosting.partners, hosting.seed, hosting.progress, hosting.device
+            hosting.target,
+            hosting.study,
+            hosting.partners,
+            hosting.seed,
+            hosting.progress,
+            hosting.device,
+            hosting.class_shares,
         )
         hosting.deliver(outcome)
         send_verdicts(hosting.partners, outcome.audit)

@@ -13,13 +13,12 @@ from fedcwan.common.study import Study
 
 FORMAT = 1
 DOWN_WEIGHTED_UNDER = 0.6
-EXCLUDED_UNDER = 0.1
 
 Status = Literal["used", "down-weighted", "excluded", "absent"]
 
 
 def status_of(weight: float) -> Status:
-    if weight < EXCLUDED_UNDER:
+    if not weight:
         return "excluded"
     return "down-weighted" if weight < DOWN_WEIGHTED_UNDER else "used"
 

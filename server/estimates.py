@@ -7,7 +7,7 @@ from scipy.special import betaincinv, stdtrit
 
 from fedcwan.common.arrays import Floats, Ints, Matrix, softmax
 from fedcwan.server.audit import AccuracyEstimate, Benefit
-from fedcwan.server.teacher.teacher import Lesson, Teacher
+from fedcwan.server.learning.teacher import Lesson, Teacher
 
 CONFIDENCE = 0.9
 # A gain within this many points either way is no difference.

@@ -2,22 +2,24 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields
+from functools import reduce
 from pathlib import Path
-from typing import Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from fedcwan.common.arrays import Floats, Matrix, softmax, unit_rows
+from fedcwan.common.arrays import Floats, Matrix, dense, softmax, unit_rows
+from fedcwan.common.data.codes import Coding, TableCoding
 from fedcwan.common.defaults import LEAK
 from fedcwan.common.errors import InputError
 from fedcwan.common.preparation import Preparation
 from fedcwan.common.site_data import Layout
 from fedcwan.server.forest import Forest
 
-FORMAT = 1
+FORMAT = 2
 CHUNK_ROWS = 4096
 
 Activation = Literal["linear", "leaky", "leaky_unit", "elu"]
@@ -37,6 +39,27 @@ class Layer(NamedTuple):
 
     def __call__(self, rows: Floats) -> Floats:
         return _ACTIVATIONS[self.activation](rows @ self.weight + self.bias)
+
+
+class Linear(NamedTuple):
+    """A logistic model on a table's codes."""
+
+    coding: TableCoding
+    layer: Layer
+
+    def __call__(self, values: Matrix) -> Floats:
+        return self.layer(self.coding(dense(values)))
+
+    def arrays(self) -> dict[str, Any]:
+        counts, gapped, coding = self.coding
+        parts = {"counts": counts, "gapped": gapped, "weight": self.layer.weight, "bias": self.layer.bias}
+        return {f"linear_{name}": array for name, array in (parts | coding._asdict()).items()}
+
+    @classmethod
+    def of(cls, arrays: dict[str, Any]) -> Self:
+        coding = Coding(*(arrays[f"linear_{name}"] for name in Coding._fields))
+        layer = Layer(arrays["linear_weight"], arrays["linear_bias"], "linear")
+        return cls(TableCoding(arrays["linear_counts"], arrays["linear_gapped"], coding), layer)
 
 
 class _Version(BaseModel):
@@ -59,23 +82,27 @@ class Model:
     layout: Layout
     classes: tuple[str, ...]
     preparation: Preparation
-    # The last one gives logits.
+    # The logits are the sum of the parts that are there. First a network, on the prepared rows.
     layers: tuple[Layer, ...]
-    # These two add logits of their own, from the encoded columns.
+    # These two take the encoded columns.
     shortcut: Layer | None = None
     forest: Forest | None = None
+    linear: Linear | None = None
 
     def predict_proba(self, values: Matrix) -> Floats:
         starts = range(0, max(values.shape[0], 1), CHUNK_ROWS)
         return np.vstack([softmax(self._logits(values[start : start + CHUNK_ROWS])) for start in starts])
 
     def _logits(self, values: Matrix) -> Floats:
-        # In single precision, rounding would depend on how many rows come together.
-        encoded = self.preparation.encode(values, np.float64)
-        rows = self.preparation.normalise(self.preparation.project(encoded))
-        for layer in self.layers:
-            rows = layer(rows)
-        return sum((part(encoded) for part in (self.shortcut, self.forest) if part is not None), rows)
+        logits = [] if self.linear is None else [self.linear(values)]
+        if self.layers or self.shortcut or self.forest:
+            # In single precision, rounding would depend on how many rows come together.
+            encoded = self.preparation.encode(values, np.float64)
+            logits += [part(encoded) for part in (self.shortcut, self.forest) if part is not None]
+        if self.layers:
+            rows = self.preparation.normalise(self.preparation.project(encoded))
+            logits.append(reduce(lambda inputs, layer: layer(inputs), self.layers, rows))
+        return np.asarray(np.sum(logits, axis=0))
 
     def to_bytes(self) -> bytes:
         arrays = {name: getattr(self.preparation, name) for name in _PREPARATION_ARRAYS}
@@ -85,6 +112,8 @@ class Model:
             arrays |= {"shortcut_weight": self.shortcut.weight, "shortcut_bias": self.shortcut.bias}
         if self.forest is not None:
             arrays |= {f"forest_{name}": array for name, array in self.forest._asdict().items()}
+        if self.linear is not None:
+            arrays |= self.linear.arrays()
         description = _Description(
             format=FORMAT,
             layout=self.layout,
@@ -116,6 +145,7 @@ class Model:
                 shortcut = Layer(arrays["shortcut_weight"], arrays["shortcut_bias"], "linear")
             if "forest_roots" in arrays:
                 forest = Forest(*(arrays[f"forest_{name}"] for name in Forest._fields))
+            linear = Linear.of(arrays) if "linear_weight" in arrays else None
         except InputError:
             raise
         except (SafetensorError, KeyError, TypeError, ValueError):
@@ -123,4 +153,4 @@ class Model:
         preparation = Preparation(
             description.kind, description.power, *(arrays.get(name) for name in _PREPARATION_ARRAYS)
         )
-        return cls(description.layout, description.classes, preparation, layers, shortcut, forest)
+        return cls(description.layout, description.classes, preparation, layers, shortcut, forest, linear)

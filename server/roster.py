@@ -11,9 +11,10 @@ from fedcwan.common.arrays import Floats, Ints
 from fedcwan.common.losses import conditional_weights, divergences
 from fedcwan.common.messages import ClassMeans, Payload, ReasonCode, Request
 from fedcwan.server.audit import RoundRecord, SentMessage, SourceAudit, status_of
-from fedcwan.server.evidence.findings import Findings
 from fedcwan.server.partners import Absence, Partners
 from fedcwan.server.training import spread_over_classes
+from fedcwan.server.trust.findings import Findings
+from fedcwan.server.trust.weighing import Weighing
 
 Expected = TypeVar("Expected", bound=Payload)
 
@@ -65,18 +66,23 @@ class Roster:
             fields = dict(zip(("divergence", "conditional_weight", "trust", "weight"), values, strict=True))
             self._rounds[name].append(RoundRecord(round=round_number, **fields))
 
+    def conditional_weights(self) -> dict[str, float]:
+        """Returns those of the last round."""
+        return {name: rounds[-1].conditional_weight for name, rounds in self._rounds.items() if rounds}
+
     def audits(
         self,
         sources: Mapping[str, Findings],
+        weighing: Weighing,
         replies: Mapping[str, ClassMeans],
         target_means: Floats,
         gain: float | None,
     ) -> tuple[SourceAudit, ...]:
-        credit = {name: source.trust**2 * source.agreement for name, source in sources.items()}
+        credit = {name: self._rounds[name][-1].weight for name in sources}
         return tuple(
             self._absent(name)
             if name in self._absences
-            else self._present(name, sources[name], replies[name], target_means).model_copy(
+            else self._present(name, sources[name], weighing, replies[name], target_means).model_copy(
                 update={
                     "approximate_contribution": gain and gain * credit[name] / (sum(credit.values()) or 1)
                 }
@@ -97,21 +103,22 @@ class Roster:
             rounds=tuple(self._rounds[name]),
         )
 
-    def _present(self, name: str, source: Findings, reply: ClassMeans, target_means: Floats) -> SourceAudit:
+    def _present(
+        self, name: str, source: Findings, weighing: Weighing, reply: ClassMeans, target_means: Floats
+    ) -> SourceAudit:
         last, n_classes = self._rounds[name][-1], len(target_means)
         gaps = np.square(reply.means - target_means[reply.classes]).sum(axis=1)
-        usual = ReasonCode.SOUND if status_of(last.weight) == "used" else ReasonCode.WEAK_SIGNAL
-        faults = source.faults or ({} if usual is ReasonCode.SOUND else {usual: usual.sentence})
+        flags = source.flags or ({} if status_of(last.weight) == "used" else dict([weighing.why_less(name)]))
         return SourceAudit(
             name=name,
             status=status_of(last.weight),
-            reason=next(iter(faults.values()), usual.sentence),
+            reason=next(iter(flags.values()), ReasonCode.SOUND.sentence),
             weight=last.weight,
             conditional_weight=last.conditional_weight,
             bytes_sent=sum(message.bytes for message in self._sent[name]),
             trust=source.trust,
             rows=int(source.summary.row_counts.sum(dtype=np.int64)),
-            flags=tuple(code.name.lower() for code in faults),
+            flags=tuple(code.name.lower() for code in flags),
             evidence=tuple(source.evidence),
             rounds=tuple(self._rounds[name]),
             class_recall=_by_class(source.summary.recall, reply.classes, n_classes),

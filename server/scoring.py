@@ -35,3 +35,8 @@ def calibration_error(probabilities: Floats, truth: Ints, bins: int = 10) -> flo
     gaps = (probabilities.argmax(axis=1) == truth) - confidence
     places = np.minimum((confidence * bins).astype(int), bins - 1)
     return float(np.abs(np.bincount(places, gaps)).sum() / len(truth))
+
+
+def log_loss(probabilities: Floats, truth: Ints) -> float:
+    """In nats. A true class that was ruled out costs as much as one given a millionth."""
+    return -float(np.log(probabilities[np.arange(len(truth)), truth].clip(1e-6)).mean())

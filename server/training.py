@@ -119,10 +119,8 @@ class SharedNetworks:
 
     @one_thread()
     @torch.no_grad()
-    def embed(self, rows: Floats) -> tuple[Floats, Floats]:
-        """The rows' embeddings and logits."""
-        embeddings = self.transformer(self._tensor(rows))
-        return embeddings.cpu().numpy(), self.classifier(embeddings).cpu().numpy()
+    def embed(self, rows: Floats) -> Floats:
+        return self.transformer(self._tensor(rows)).cpu().numpy()
 
     def _stand_ins(self, trusted: Sequence[tuple[ClassMeans, float]], shares: Floats) -> _StandIns:
         replies, trust = zip(*trusted, strict=True)

@@ -63,6 +63,8 @@ def run_federated(
     grid = InProcessGrid(make_client_app(lambda context: sites[context.node_id]), sites, wiretap)
     partners = GridPartners(grid, RUN_ID, study, {site.name: node_id for node_id, site in sites.items()})
     outcomes: list[Outcome] = []
-    hosting = Hosting(problem.target, study, partners, seed, outcomes.append, progress, device)
+    hosting = Hosting(
+        problem.target, study, partners, seed, outcomes.append, progress, device, problem.class_shares
+    )
     make_server_app(lambda grid, context: hosting)(grid, context_of(SERVER_NODE_ID))
     return outcomes[0]

@@ -24,6 +24,8 @@ def run_method(
 ) -> Outcome:
     if method not in _METHODS:
         raise InputError(f"There is no method {method!r}. Choose from {', '.join(_METHODS)}.")
+    if problem.class_shares is not None and method != "federated":
+        raise InputError(f"The {method} method takes no class shares. Leave them out, or use federated.")
     # The federated networks are so small that a GPU's overhead outweighs its speed.
     device = choose_device(device, gpu_is_faster=method != "federated")
     return _METHODS[method](problem, seed=seed, progress=progress, device=device)

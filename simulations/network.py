@@ -53,7 +53,7 @@ def run_network(
                 site_process.hand_over(pipe, source, site_secret(seed, source.name))
         outcomes: list[Outcome] = []
         attendance = Attendance(grid, problem.study, _PATIENCE, _unsaid)
-        host_study(problem.target, attendance, seed, outcomes.append, progress, device)
+        host_study(problem.target, attendance, seed, outcomes.append, progress, device, problem.class_shares)
         return outcomes[0]
 
 

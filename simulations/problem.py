@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from fedcwan.common.arrays import Floats
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
 
@@ -12,6 +13,8 @@ class Problem:
     # Sorted by name, so that the order in which they were given changes nothing.
     sources: tuple[SiteData, ...]
     study: Study
+    # What the user knows of the target's class shares; NaN where a share is to be learnt.
+    class_shares: Floats | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sources", tuple(sorted(self.sources, key=lambda source: source.name)))

@@ -9,7 +9,6 @@ from fedcwan.common.errors import InputError
 from fedcwan.common.matching import propose_study
 from fedcwan.common.matching.spellings import pair_names
 from fedcwan.common.progress import Progress
-from fedcwan.common.site_data import SiteData
 from fedcwan.server.audit import Scores, Truth
 from fedcwan.server.outcome import Outcome
 from fedcwan.server.scoring import score
@@ -18,8 +17,9 @@ from fedcwan.simulations.problem import Problem
 
 
 def with_truth(
-    outcome: Outcome, target: SiteData, truth: Sequence[str], progress: Progress, device: str
+    outcome: Outcome, problem: Problem, truth: Sequence[str], progress: Progress, device: str
 ) -> Outcome:
+    target = problem.target
     rows, audit = [row for row in np.flatnonzero(target.labels < 0).tolist() if truth[row]], outcome.audit
     if not rows:
         raise InputError("Every target row has a label, so --truth has nothing to score. Blank some labels.")
@@ -34,9 +34,13 @@ def with_truth(
     alone = None
     # WAMDA learns from sources only, and nothing learns alone from fewer than two classes.
     if audit.method != "wamda" and len(np.unique(target.labels[target.labels >= 0])) > 1:
+        # Given shares are by the study's classes.
+        study = propose_study(
+            target, (), classes=() if problem.class_shares is None else problem.study.classes
+        )
         alone = run_method(
             audit.method,
-            Problem(target, (), propose_study(target, ())),
+            Problem(target, (), study, problem.class_shares),
             seed=audit.provenance.seed,
             progress=lambda stage, done, total: progress(f"{stage}, alone", done, total),
             device=device,

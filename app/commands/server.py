@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from fedcwan.commands.client import State
-from fedcwan.commands.simulate import Overwrite, Seed
+from fedcwan.commands.simulate import ClassShares, Overwrite, Seed, share_pairs
 from fedcwan.commands.table_options import TableOptions, with_table_options
 
 ROUND_DEADLINE = 600
@@ -35,6 +35,7 @@ def server(
             help=f"How long to wait for a reply.  [default: the deadline, up to {ROUND_DEADLINE}]",
         ),
     ] = None,
+    class_shares: ClassShares = None,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     start_over: Annotated[
@@ -56,6 +57,7 @@ def server(
         table=table,
         bind=bind or (),
         patience=Patience(deadline, round_deadline, quorum),
+        class_shares=share_pairs(class_shares),
         seed=seed,
         state=state,
     ).run(out, overwrite, start_over)

@@ -19,6 +19,14 @@ class Method(StrEnum):
 
 Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace an earlier RUN in the folder.")]
 Seed = Annotated[int, typer.Option(metavar="N", min=0, max=2**63 - 1, help="Seeds every random choice.")]
+ClassShares = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--class-share",
+        metavar="NAME=P",
+        help="A class's known share of the rows, such as died=0.07. Repeats.",
+    ),
+]
 Device = Annotated[str, typer.Option(metavar="auto|cpu|cuda", help="Where the networks train.")]
 
 
@@ -41,6 +49,7 @@ def simulate(
     classes: Annotated[
         list[str] | None, typer.Option("--class", metavar="NAME", help="Predict only these classes. Repeats.")
     ] = None,
+    class_shares: ClassShares = None,
     network: Annotated[
         bool, typer.Option("--network", help="Use real server and client processes on loopback.")
     ] = False,
@@ -64,10 +73,19 @@ def simulate(
         method=method.value,
         same_columns=same_columns,
         classes=tuple(classes or ()),
+        class_shares=share_pairs(class_shares),
         network=network,
         seed=seed,
         device=device,
     ).run(out, overwrite)
+
+
+def share_pairs(values: list[str] | None) -> tuple[tuple[str, str], ...]:
+    # A class's name can hold an equals sign, as "<=50K" does.
+    parts = [value.rpartition("=") for value in values or ()]
+    if wrong := ["".join(part) for part in parts if not part[0].strip()]:
+        raise InputError(f"--class-share takes NAME=P, such as died=0.07, not {wrong[0]!r}.")
+    return tuple((name.strip(), share) for name, _, share in parts)
 
 
 def _source_files(values: list[str]) -> dict[str, Path]:

@@ -18,12 +18,14 @@ LOG_FILE = "sent.log"
 _BRIEF_ROWS, _BRIEF_COLUMNS = 40, 6
 
 
-def measure_names(study: Study) -> list[str]:
-    return [
+def code_names(study: Study) -> list[str]:
+    values = [
         column.name if category is None else f"{column.name} = {category}"
         for column in study.shared_columns
         for category in column.categories or [None]
     ]
+    gaps = [f"{column.name} is empty" for column in study.shared_columns]
+    return [*values, *gaps, *(f"{name}, bend" for name in values)]
 
 
 def fields_of(kind: type[Payload] | type[Header]) -> dict[str, str]:
@@ -32,11 +34,13 @@ def fields_of(kind: type[Payload] | type[Header]) -> dict[str, str]:
 
 def spell_out(payload: Payload, study: Study, *, brief: bool = False) -> Iterator[str]:
     """Numbers keep every digit. Names come from the study: only their indices are in the message."""
-    measures = measure_names(study)
+    names = code_names(study)
+    codes = [names[index] for index in getattr(payload, "codes", ())]
     labels = {
         "study class": list(study.classes),
         "class": [study.classes[index] for index in getattr(payload, "classes", ())],
-        "measure": [measures[index] for index in getattr(payload, "measures", ())],
+        "code": codes,
+        "paired code": codes,
     }
     specs = payload.specs()
     for name, meaning in fields_of(type(payload)).items():

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from fedcwan.client.deployment.disclosure import fields_of, measure_names, spell_out
+from fedcwan.client.deployment.disclosure import code_names, fields_of, spell_out
 from fedcwan.client.deployment.site import Site
-from fedcwan.common.matching import class_indices, describe_match, shared_measures
+from fedcwan.common.matching import class_indices, describe_match
 from fedcwan.common.matching.columns import match_columns
 from fedcwan.common.messages import ClassMeans, Header, Reply, Summary, SummaryRequest
 from fedcwan.common.reading.names import listed
@@ -15,7 +15,7 @@ from fedcwan.common.reading.names import listed
 
 def preview(site: Site) -> Reply:
     """The summary does not depend on the secret, so this is the very one that would leave."""
-    return site.source(secret=0).answer(0, SummaryRequest())
+    return site.rehearsed.answer(0, SummaryRequest())
 
 
 def page(site: Site, summary: Reply, file: Path, *, brief: bool) -> Iterator[str]:
@@ -49,7 +49,8 @@ def page(site: Site, summary: Reply, file: Path, *, brief: bool) -> Iterator[str
 
 _LIMITS = (
     "Embeddings, recall and similarity summarise every column in use, shared or not.",
-    "A mean reveals a trait that a whole class shares. This is disclosure control, not differential privacy.",
+    "A mean reveals a trait that a whole class shares, and a covariance how often two traits go together.",
+    "This is disclosure control, not differential privacy.",
 )
 _SIGNATURE = "Approved by: ______________________   Date: ____________   Signature: ______________________"
 
@@ -81,17 +82,21 @@ def _withheld(site: Site, summary: Reply) -> Iterator[str]:
     if unused := np.count_nonzero(labels < 0):
         yield f"Rows that are not used at all, for they have none of the study's classes: {unused:,}."
     if small := np.setdiff1d(labels[labels >= 0], getattr(summary, "classes", [])).tolist():
-        names = ", ".join(study.classes[index] for index in small)
-        yield f"Classes with under {site.policy.min_rows} rows, dropped before anything is computed: {names}."
+        few = ", ".join(study.classes[index] for index in small)
+        yield f"Classes with under {site.policy.min_rows} rows, dropped before anything is computed: {few}."
     if not isinstance(summary, Summary):
         yield "No class is left, so the site would send only the error code above."
         return
     shared = {match.own for match in match_columns(data, study.shared_columns)}
     if own := [column.name for place, column in enumerate(data.layout.columns) if place not in shared]:
         yield f"The names and per-column statistics of the columns that are not shared: {listed(own, 40)}."
-    measures = measure_names(study)
-    if unreported := np.setdiff1d(shared_measures(data, study)[0], summary.measures).tolist():
-        yield f"Too rare or constant, for all classes: {listed((measures[at] for at in unreported), 40)}."
-    for index, counts in zip(summary.classes, summary.measure_counts, strict=True):
-        if cells := [measures[at] for at in summary.measures[counts == 0]]:
-            yield f"Too few rows, for the class {study.classes[index]}: {listed(cells, 40)}."
+    names, statistics = np.array(code_names(study), dtype=object), site.rehearsed.statistics
+    is_reported = np.isin(statistics.variables, summary.codes)
+    if not is_reported.all():
+        unreported = names[statistics.variables[~is_reported]]
+        yield f"Too rare or constant, for all classes: {listed(unreported, 40)}."
+    for index, withheld in zip(summary.classes, statistics.withheld, strict=True):
+        if len(cells := names[statistics.variables[withheld & is_reported]]):
+            yield f"No true count, for the class {study.classes[index]}: {listed(cells, 40)}."
+    if len(summary.codes) and not summary.covariance.size:
+        yield "The covariance, for there are too many codes or too few rows."

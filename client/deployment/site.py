@@ -99,6 +99,11 @@ class Site:
         return Source(self.data, self.study, secret, self.policy.min_rows)
 
     @cached_property
+    def rehearsed(self) -> Source:
+        """A source without the site's secret, which only the rounds depend on."""
+        return self.source(0)
+
+    @cached_property
     def _source(self) -> Source:
         with open_ledger(self.folder) as ledger:
             return self.source(ledger.secret)

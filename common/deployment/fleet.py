@@ -14,7 +14,7 @@ CLOCK_TOLERANCE_SECONDS = 300
 
 
 def size_limit(study: Study) -> int:
-    """The most bytes that either side reads of one body: over twice the study's largest message."""
+    """The most bytes that either side reads of one body: more than the study's largest message."""
     classes, measures = len(study.classes), len(study.measure_columns)
     return 2**20 + 16 * (classes + 1) * (classes + measures + DEFAULTS.embedding_width)
 

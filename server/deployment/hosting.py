@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
+from fedcwan.common.arrays import Floats
 from fedcwan.common.deployment.fleet import size_limit
 from fedcwan.common.deployment.kits import Address, ServerKit
 from fedcwan.common.errors import InputError
@@ -56,9 +57,10 @@ def host_study(
     deliver: Callable[[Outcome], None],
     progress: Progress = silent,
     device: str = "cpu",
+    class_shares: Floats | None = None,
 ) -> None:
     # Imported here, so that sites can join while torch loads.
     from fedcwan.server.app import Hosting, make_server_app
 
-    hosting = Hosting(target, attendance.study, attendance, seed, deliver, progress, device)
+    hosting = Hosting(target, attendance.study, attendance, seed, deliver, progress, device, class_shares)
     make_server_app(lambda grid, context: hosting)(attendance.grid, context_of(SERVER_NODE_ID))

@@ -8,7 +8,6 @@ from typing import get_args
 from fedcwan.common.text import one_line
 from fedcwan.server.audit import (
     DOWN_WEIGHTED_UNDER,
-    EXCLUDED_UNDER,
     Audit,
     RoundRecord,
     SourceAudit,
@@ -26,7 +25,7 @@ BY_ROUND = {
     "weight": "Weight",
     "divergence": "Divergence",
 }
-LIMITS = f"Under {DOWN_WEIGHTED_UNDER} is down-weighted, and under {EXCLUDED_UNDER} excluded."
+LIMITS = f"Under {DOWN_WEIGHTED_UNDER} is down-weighted, and an excluded partner has no influence."
 ANSWERS = {
     "helped": "Yes, they helped.",
     "no difference": "No difference.",
@@ -52,7 +51,9 @@ def listed(names: Sequence[str]) -> str:
 
 
 def weight(value: float) -> str:
-    """Never rounded up across the limit of a status."""
+    """Never rounded across the limit of a status."""
+    if 0 < value < 0.01:
+        return "<0.01"
     return f"{value if status_of(round(value, 2)) == status_of(value) else round(value, 2) - 0.01:.2f}"
 
 

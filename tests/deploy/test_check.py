@@ -32,7 +32,7 @@ def test_the_saved_page_holds_the_very_values_that_leave(study):
     site = study.site("north")
     summary = ask(site, 0, SummaryRequest())
     assert "\n  ".join(spell_out(summary, site.study)) in page
-    assert all(str(value) in page for value in summary.measure_means.flat)
+    assert all(str(value) in page for value in summary.code_means.flat)
     assert site.digest in page
     assert "Signature" in page
 

@@ -4,8 +4,8 @@ from method.sites import few, fit
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from fedcwan.common.arrays import softmax
+from fedcwan.server.learning.experts import forest_of
 from fedcwan.server.model import Model
-from fedcwan.server.teacher.experts import forest_of
 
 
 @pytest.mark.parametrize("classes", [2, 4])

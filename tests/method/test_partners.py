@@ -47,9 +47,10 @@ def test_a_class_that_only_a_partner_has_takes_no_rows():
     assert 4 not in fit(values[labels < 4], few(labels[labels < 4], 3), partners).transduction_
 
 
-def test_one_partner_and_no_labels_leave_the_columns_unverified():
-    model = fit(X, None, {"north": GOOD["north"]})
+def test_columns_are_verified_only_where_their_correlations_can_show_it():
+    model = fit(X, None, {"north": site(1, classes=5, shared=SHARED[:2])})
     assert set(findings(model, "north").values()) == {"unverified"}
+    assert "unverified" in str(model.audit_["warnings"])
     assert "verified" in findings(with_third(), "north").values()
 
 
@@ -64,9 +65,12 @@ def test_shuffled_labels_are_excluded_and_cost_nothing():
     np.testing.assert_array_equal(model.label_distributions_, fit(X, few(Y, 3), GOOD).label_distributions_)
 
 
-def test_a_source_with_few_distinct_rows_is_trusted():
+def test_a_source_that_shares_no_column_is_believed_and_shown_to_count_for_little():
     answers = np.column_stack([LABELS % 2, LABELS // 2 % 2, LABELS // 4]) ^ (THIRD.to_numpy()[:, -3:] > 1.5)
-    assert source(with_third(answers), "third")["trust"] > 0.5
+    entry = source(with_third(answers), "third")
+    assert (entry["status"], entry["flags"]) == ("down-weighted", ["less_informative"])
+    assert "no fault" in entry["reason"]
+    assert source(fit(X, few(Y, 3), {"third": (answers, LABELS)}), "third")["trust"] > 0.5
 
 
 def test_noisy_labels_lower_the_weight():
@@ -160,8 +164,9 @@ def test_a_liar_neither_takes_over_nor_gets_others_excluded():
     def boast(reply):
         if not isinstance(reply, Summary):
             return reply
-        counts = {name: getattr(reply, name) * 10**6 for name in ("row_counts", "measure_counts")}
-        return reply.model_copy(update={**counts, "recall": np.ones(5, np.float32)})
+        return reply.model_copy(
+            update={"row_counts": reply.row_counts * 10**6, "recall": np.ones(5, np.float32)}
+        )
 
     reached, sources = tampered(boast, np.random.default_rng(0).permutation(LABELS))
     assert reached > accuracy(fit(X, few(Y, 3), GOOD), Y) - 0.01
@@ -187,7 +192,7 @@ def test_no_reply_within_the_schema_breaks_a_run(data):
     def extreme(reply):
         changes = {}
         for name, spec in reply.specs().items():
-            if name not in ("classes", "measures") and data.draw(st.booleans()):
+            if name not in ("classes", "codes") and data.draw(st.booleans()):
                 ends = data.draw(
                     st.sampled_from([[spec.low], [spec.high], [spec.low, spec.high], [max(spec.low, 0)]])
                 )

@@ -24,8 +24,7 @@ NETWORKS = {
     for part in ("weight", "bias")
 }
 TO_SOURCE = [set(), NETWORKS | {"steps"}, {"weight", "reason"}]
-SUMMARY = {"classes", "row_counts", "recall", "similarity", "measures"}
-SUMMARY |= {"measure_means", "measure_counts", "measure_spreads"}
+SUMMARY = {"classes", "row_counts", "recall", "similarity", "codes", "code_means", "covariance"}
 TO_SERVER = [set(), SUMMARY, {"classes", "means", "spreads"}]
 NAMES = np.array(["sparrow", "heron", "kestrel"])
 
@@ -82,35 +81,75 @@ def summary(X, y, target=None, **options):
     return Source(data, study, secret=1).answer(0, SummaryRequest())
 
 
+def shared_part(reply):
+    return np.concatenate([reply.codes, reply.code_means.ravel(), reply.covariance.ravel()])
+
+
+def assert_indistinguishable(*replies):
+    for reply in replies[1:]:
+        np.testing.assert_allclose(shared_part(reply), shared_part(replies[0]), atol=1e-6)
+
+
 def test_a_small_cell_is_dropped_before_centring():
     X, y = site(1)
     cell = np.flatnonzero(y == 0)
     X.loc[cell[4:], "age"] = np.nan
     changed = X.copy()
     changed.loc[cell[:4], "age"] += 50
-    first, second = summary(X, y), summary(changed, y, X)
-    assert first.measure_counts[0, 0] == 0
-    np.testing.assert_array_equal(first.measure_means, second.measure_means)
-    np.testing.assert_array_equal(first.measure_spreads, second.measure_spreads)
-    assert not (first.measure_counts % 5).any()
+    first = summary(X, y)
+    assert first.code_means[0, 0] == 0
+    assert_indistinguishable(first, summary(changed, y, X))
 
 
 @settings(max_examples=40, deadline=None, derandomize=True, database=None)
-@given(st.lists(st.integers(0, 12), min_size=2, max_size=5).filter(lambda sizes: sum(sizes) >= 5))
-def test_no_rare_category_can_be_read_or_found_by_subtraction(sizes):
+@given(st.integers(9, 40), st.lists(st.integers(0, 12), max_size=3), st.integers(0, 2**32 - 1))
+def test_no_rare_category_can_be_read_or_found_by_subtraction(first_size, other_sizes, seed):
+    """However many rows of the first class are amber, from 1 to 4, and whichever they are."""
+    names, rng = np.array(["amber", "blue", "cyan", "dun", "ecru"]), np.random.default_rng(seed)
+    sizes = [0, first_size, *other_sizes]
     places = np.arange(len(sizes))
     codes = np.concatenate([places.repeat(sizes), places.repeat(8), places.repeat(9)])
     y = np.arange(3).repeat([sum(sizes), 8 * len(sizes), 9 * len(sizes)])
-    reply = summary(pd.DataFrame({"colour": np.array(["amber", "blue", "cyan", "dun", "ecru"])[codes]}), y)
-    released = np.array(sizes)[reply.measures[reply.measure_counts[0] > 0]]
-    for rows in (*released, *(sum(sizes) - released), sum(sizes) - released.sum()):
-        assert rows == 0 or rows >= 5
+    X = pd.DataFrame({"colour": names[codes], "weight": rng.standard_normal(len(y))})
+    tables = [X.copy() for _ in range(4)]
+    for carriers, table in enumerate(tables, start=1):
+        table.loc[rng.choice(first_size, carriers, replace=False), "colour"] = "amber"
+    assert_indistinguishable(*(summary(table, y, X) for table in tables))
+
+
+@pytest.mark.parametrize("usual", [0, 1])
+def test_a_rare_yes_or_no_hides_its_count_and_still_tells_the_classes_apart(usual):
+    X, y = site(1)
+    replies = []
+    for carriers in (1, 4):
+        is_rare = np.where(y == 0, few(y, carriers) >= 0, np.arange(300) % 2)
+        replies.append(summary(X.assign(smoker=is_rare ^ usual)[["smoker", "age"]], y))
+    assert_indistinguishable(*replies)
+    assert abs(replies[0].code_means[0, 0] - replies[0].code_means[1, 0]) > 0.8
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
-def test_a_word_that_few_texts_of_a_class_use_is_withheld(form):
-    y = np.arange(90) % 3
-    counts = np.random.default_rng(0).poisson(1.0, (90, 60)).astype(float)
-    counts[y == 0, 7] = [3, 1] + [0] * 28
-    reply = summary(form(counts), y, same_columns=True)
-    assert reply.measure_counts[:, 7].tolist() == [0, 30, 30]
+def test_a_word_that_few_texts_of_a_class_use_hides_their_number(form):
+    y = np.arange(900) % 3
+    counts = np.random.default_rng(0).poisson(1.0, (900, 60)).astype(float)
+    replies = []
+    for uses in ([3, 1, 0, 0], [0, 1, 1, 2]):
+        counts[y == 0, 7] = uses + [0] * 296
+        replies.append(summary(form(counts), y, same_columns=True))
+    assert replies[0].covariance.shape == (60, 60)
+    assert_indistinguishable(*replies)
+
+
+def test_a_covariance_leaves_only_with_three_rows_for_each_code():
+    enough, too_few = summary(*site(1, 72)), summary(*site(1, 71))
+    assert len(enough.codes) == len(too_few.codes) == 24
+    assert (enough.covariance.shape, too_few.covariance.shape) == ((24, 24), (0, 0))
+
+
+def test_the_statistics_use_every_row():
+    X, y = site(1, 60_000, shared=["age"], own=1)
+    whole = summary(X, y).code_means
+    for row in range(59_990, 60_000):
+        changed = X.copy()
+        changed.loc[row, "age"] *= -1
+        assert not np.array_equal(whole, summary(changed, y).code_means)

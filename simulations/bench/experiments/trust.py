@@ -48,8 +48,9 @@ def scrambled(site: SiteData, rng: np.random.Generator) -> SiteData:
 def boast(name: str, reply: Reply) -> Reply:
     if not (name.startswith("bad") and isinstance(reply, Summary)):
         return reply
-    counts = {field: 1000 * getattr(reply, field) for field in ("row_counts", "measure_counts")}
-    return reply.model_copy(update={**counts, "recall": np.ones_like(reply.recall)})
+    return reply.model_copy(
+        update={"row_counts": 1000 * reply.row_counts, "recall": np.ones_like(reply.recall)}
+    )
 
 
 # Each case's spoiled copies of good sources.

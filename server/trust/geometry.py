@@ -6,16 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedcwan.common.arrays import Floats, Ints, unit_rows
+from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.messages import Summary
 
-# With fewer classes, a scrambled map too often agrees by luck, and a sound one disagrees.
-CLASSES_TO_JUDGE = 20
-# In standard deviations of the agreement that a scrambled map reaches.
-CHANCE_SCORE = 2.8
-CLEAR_SCORE = 4.0
-# The agreement expected of a sound source, and the pairs of classes that this belief counts as.
-USUAL_AGREEMENT = 0.3
-BELIEF_PAIRS = 30
+VETTING = DEFAULTS.vetting
 
 
 @dataclass(frozen=True)
@@ -46,45 +40,20 @@ def judge_geometry(
     witnesses = [
         pattern
         for name, pattern in patterns.items()
-        if max(with_target[name][1], _correlation(pattern, everyone - pattern)[1]) > CLEAR_SCORE
+        if max(with_target[name][1], _correlation(pattern, everyone - pattern)[1])
+        > np.sqrt(2) * VETTING.significant_score
     ]
     testimony = sum(witnesses, own)
     findings = {}
     for name, (agreement, score) in with_target.items():
-        can_judge = len(np.intersect1d(summaries[name].classes, target_classes)) >= CLASSES_TO_JUDGE
+        can_judge = len(np.intersect1d(summaries[name].classes, target_classes)) >= VETTING.geometry_classes
         is_scrambled = (
             can_judge
             and bool(witnesses)
-            and max(score, _correlation(patterns[name], testimony)[1]) < CHANCE_SCORE
+            and max(score, _correlation(patterns[name], testimony)[1]) < VETTING.significant_score
         )
         findings[name] = GeometryFinding(agreement, is_scrambled)
     return findings
-
-
-def pooled_similarity(
-    summaries: Mapping[str, Summary],
-    findings: Mapping[str, GeometryFinding],
-    trust: Mapping[str, float],
-    n_classes: int,
-) -> Floats | None:
-    """The sources' mean similarity, faded towards an even one as far as it is in doubt."""
-    total, weights = np.zeros((2, n_classes, n_classes))
-    beliefs = [0.0]
-    for name, summary in summaries.items():
-        count = len(summary.classes)
-        if (agreement := findings[name].agreement) is None or not trust[name]:
-            continue
-        pairs = count * (count - 3) / 2
-        belief = max((agreement * pairs + USUAL_AGREEMENT * BELIEF_PAIRS) / (pairs + BELIEF_PAIRS), 0)
-        beliefs.append(min(belief / USUAL_AGREEMENT, 1) * pairs / (pairs + 5))
-        cells, weight = np.ix_(summary.classes, summary.classes), trust[name] * belief**2
-        total[cells] += weight * ((summary.similarity + summary.similarity.T) / 2 + 1 / (count - 1))
-        weights[cells] += weight
-    if not max(beliefs):
-        return None
-    similarity = max(beliefs) * total / np.maximum(weights, 1e-12) - 1 / (n_classes - 1)
-    np.fill_diagonal(similarity, 1)
-    return similarity
 
 
 def _pattern(similarity: Floats, classes: Ints, n_classes: int) -> Floats:

@@ -1,46 +1,56 @@
-"""Ordinary classifiers, which beat propagation where labels are plentiful or most columns are useless."""
+"""Classifiers that can beat the posterior where labels are plentiful or most columns are useless."""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Ints, Matrix, class_averages, is_sparse, ranks_in_class
+from fedcwan.common.arrays import Floats, Ints, Matrix, class_averages, ranks_in_class
+from fedcwan.common.defaults import DEFAULTS
 from fedcwan.server.forest import Forest
+from fedcwan.server.learning.target import Target
 from fedcwan.server.model import Layer
 
 # Trees are coarser past this many columns times classes, and see a sample past this many times rows.
 LIGHT_EFFORT = 600
 MOST_EFFORT = 20_000_000
+MOST_TREE_OUTPUTS = 10_000
 
 Classifier = Layer | Forest
 # Given encoded rows and labels that cover every class.
 Expert = Callable[[Matrix, Ints], Classifier]
 
 
-def experts_for(encoded: Matrix, counts: Ints, *, is_table: bool) -> list[Expert]:
-    """Those that stand a chance, given the labels in each class."""
-    if counts.min() < 1:
+def experts_for(target: Target) -> list[Expert]:
+    """Returns those that stand a chance against the posterior, given the labels in each class."""
+    labels = np.concatenate([target.labels, target.further_labels])
+    counts = np.bincount(labels[labels >= 0], minlength=len(target.study.classes))
+    if not counts.all():
         return []
-    labels, per_class = counts.sum(), counts.mean()
+    is_table, width = target.preparation.kind == "table", target.encoded.shape[1]
+    has_plenty = counts.mean() >= DEFAULTS.blend.expert_labels
     experts: list[Expert] = []
-    if per_class >= 15 and (is_table or labels >= 1000 or is_sparse(encoded)):
-        experts.append(lambda rows, known: _logistic(rows, known, 1.0 if is_table else 30.0))
-    if is_table and per_class >= 3 and encoded.shape[1] >= 30:
+    # The posterior is a logistic regression too, but may see only components, or a sample of the labels.
+    if has_plenty and (target.coding is None or len(target.further_labels)):
+        experts.append(_logistic)
+    if is_table and counts.mean() >= DEFAULTS.blend.folds and width >= DEFAULTS.blend.sparse_columns:
         experts.append(_sparse_discriminant)
-    if is_table and labels >= 100 and per_class >= 20 and len(counts) <= 30 and encoded.shape[1] <= 1000:
+    if is_table and has_plenty and len(counts) * width <= MOST_TREE_OUTPUTS:
         experts.append(_boosted_trees)
     return experts
 
 
-def _logistic(rows: Matrix, labels: Ints, freedom: float) -> Layer:
+def _logistic(rows: Matrix, labels: Ints) -> Layer:
     import warnings
 
     from sklearn.exceptions import ConvergenceWarning
     from sklearn.linear_model import LogisticRegression
 
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        fitted = LogisticRegression(C=freedom).fit(rows, labels)
+        # The same penalty for standardised columns as for rows of unit length.
+        fitted = LogisticRegression(
+            C=DEFAULTS.blend.expert_variance / float((rows * rows).sum() / len(labels) or 1)
+        ).fit(rows, labels)
     lacking = labels.max() + 1 - len(fitted.coef_)
     return Layer(
         np.pad(fitted.coef_.T, ((0, 0), (lacking, 0))), np.pad(fitted.intercept_, (lacking, 0)), "linear"
@@ -49,11 +59,11 @@ def _logistic(rows: Matrix, labels: Ints, freedom: float) -> Layer:
 
 def _sparse_discriminant(rows: Floats, labels: Ints) -> Layer:
     """Nearest class mean, with each column weighted by the chance that it tells the classes apart at all."""
-    counts = np.bincount(labels)
+    counts, degrees = np.bincount(labels), DEFAULTS.posterior.prior_degrees
     means = class_averages(rows, labels).astype(np.float64)
     middle = counts @ means / len(labels)
     squares = np.square(rows - means[labels]).sum(axis=0)
-    variances = (squares + 4) / (len(labels) - len(counts) + 4)
+    variances = (squares + degrees) / (len(labels) - len(counts) + degrees)
     evidence = counts @ np.square(means - middle) / variances
     # A useful column's class means are taken to vary half as much as its rows.
     shrinkage = counts.mean() / (counts.mean() + 2)

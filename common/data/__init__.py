@@ -1,0 +1,1 @@
+"""A site's data as the method sees them."""

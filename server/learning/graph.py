@@ -1,0 +1,31 @@
+"""Links each of the target's rows to its nearest neighbours."""
+
+import numpy as np
+from scipy import sparse
+
+from fedcwan.common.arrays import Floats, Matrix
+
+# Bounds the memory, and changes no result.
+CHUNK_ROWS = 1024
+
+
+def neighbour_graph(rows: Floats, neighbours: int, hub_discount: float) -> Matrix:
+    """Symmetric and normalised, for rows of unit length. The link to the k-th neighbour weighs 1/k."""
+    count = len(rows)
+    links, candidates = min(neighbours, count - 1), min(2 * neighbours, count - 1)
+    places = np.empty((count, candidates), dtype=np.intp)
+    cosines = np.empty((count, candidates), dtype=np.float32)
+    for start in range(0, count, CHUNK_ROWS):
+        chunk = slice(start, start + CHUNK_ROWS)
+        block = rows[chunk] @ rows.T
+        np.fill_diagonal(block[:, start:], -np.inf)
+        places[chunk] = np.argpartition(block, -candidates, axis=1)[:, -candidates:]
+        cosines[chunk] = np.take_along_axis(block, places[chunk], axis=1)
+    distances = hub_discount * cosines.mean(axis=1)[places] - cosines
+    ends = np.take_along_axis(places, np.argsort(distances, axis=1, kind="stable")[:, :links], axis=1)
+    strengths = np.tile(1 / np.arange(1, links + 1, dtype=np.float32), count)
+    directed = sparse.csr_array((strengths, ends.ravel(), links * np.arange(count + 1)), (count, count))
+    graph = directed + directed.T
+    scale = 1 / np.sqrt(graph.sum(axis=1))
+    graph.data *= np.repeat(scale, np.diff(graph.indptr)) * scale[graph.indices]
+    return graph

@@ -1,0 +1,228 @@
+"""The teacher: the posterior, with propagation and the experts as far as the evidence supports them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedcwan.common.arrays import UNLABELLED, Flags, Floats, Ints, one_hot, softmax
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.server.learning.blend import Opinion, fit_blend, spread_of
+from fedcwan.server.learning.consensus import Gaussian
+from fedcwan.server.learning.experts import Classifier, Expert, experts_for
+from fedcwan.server.learning.posterior import Fit, Posterior, separation
+from fedcwan.server.learning.propagation import Propagation
+from fedcwan.server.learning.shares import (
+    ABSENT,
+    among,
+    are_picked_by_class,
+    intercepts_for,
+    with_given,
+)
+from fedcwan.server.learning.target import Target
+from fedcwan.server.model import Layer
+
+BLEND = DEFAULTS.blend
+
+
+@dataclass(frozen=True)
+class Advice:
+    """What the partners teach."""
+
+    # The classes to predict: those with labels, and those that partners can teach.
+    classes: Flags
+    shares: Floats
+    consensus: Gaussian | None = None
+    # Which classes are alike.
+    similarity: Floats | None = None
+
+
+@dataclass(frozen=True)
+class Lesson:
+    advice: Advice
+    logits: Floats
+    # Of the teacher's checked rows.
+    held_out: Floats
+    # The weighted parts of `logits`: a layer on the target's codes, the graph's logits, and the experts.
+    linear: Layer
+    propagated: Floats | None
+    experts: tuple[tuple[float, Classifier], ...]
+    # How far the target follows the partners' consensus, from 0 to 1.
+    following: float
+
+
+class Teacher:
+    def __init__(self, target: Target, given_shares: Floats | None = None) -> None:
+        """`given_shares` fix the class shares, but for those that are NaN."""
+        self.labels, self._target, self.given_shares = target.labels, target, given_shares
+        n_classes = len(target.study.classes)
+        self._counts = target.label_counts
+        self._by_class = are_picked_by_class(self._counts)
+        self.propagation = Propagation(target.rows, self.labels, n_classes, DEFAULTS.propagation)
+        # A class's only label is never held out.
+        checked = np.flatnonzero(np.isin(self.labels, np.flatnonzero(self._counts > 1)))
+        self.checked = checked[np.argsort(self.labels[checked], kind="stable")]
+        self._folds = np.arange(len(checked)) % BLEND.folds
+
+    @cached_property
+    def own_advice(self) -> Advice | None:
+        """What the target has alone; None where fewer than two classes have labels."""
+        labelled = self._counts > 0
+        return Advice(labelled, labelled / labelled.sum()) if labelled.sum() > 1 else None
+
+    @cached_property
+    def alone(self) -> Lesson | None:
+        return self.teach(self.own_advice) if self.own_advice else None
+
+    def soft_labels(self, advice: Advice | None) -> Floats | None:
+        """Returns each row's label, or else its class probabilities; None if nothing can be learnt."""
+        if advice is not None:
+            opinions, mixture, _ = self._first_opinions(advice, check=False)
+            logits = np.tensordot(_usual_weights(opinions, mixture), [own.logits for own in opinions], 1)
+        elif self.alone is not None:
+            logits = self.alone.logits
+        else:
+            return None
+        known = one_hot(self.labels, len(self._counts))
+        return np.where(self.labels[:, None] >= 0, known, softmax(logits)).astype(np.float32)
+
+    def teach(self, advice: Advice) -> Lesson:
+        first, mixture, fit = self._first_opinions(advice, check=True)
+        opinions = first + [opinion for opinion, _ in self._experts]
+        weights = np.pad(_usual_weights(first, mixture), (0, len(self._experts)))
+        if len(opinions) > 1 or fit is None:
+            truth, row_weights = self.labels[self.checked], self.row_weights(first[0].logits)
+            weights = fit_blend(opinions, weights, truth, row_weights, free_offsets=not self._by_class)
+        parts = [weight * opinion.logits for weight, opinion in zip(weights, opinions, strict=True)]
+        graph = [
+            part for part, opinion in zip(parts, opinions, strict=True) if opinion.is_graph and part.any()
+        ]
+        logits = np.sum(parts, axis=0)
+        offsets = self._offsets(logits, advice, fit and first[0].logits, has_graph=bool(graph))
+        width = self._target.codes.shape[1]
+        linear = (
+            fit.layer if fit else Layer(np.zeros((width, len(offsets))), np.zeros(len(offsets)), "linear")
+        )
+        return Lesson(
+            advice=advice,
+            logits=logits + offsets,
+            held_out=np.tensordot(weights, [opinion.held_out for opinion in opinions], 1) + offsets,
+            linear=Layer(weights[0] * linear.weight, weights[0] * linear.bias + offsets, "linear"),
+            propagated=np.sum(graph, axis=0) if graph else None,
+            experts=tuple(
+                (float(weight), classifier)
+                for weight, (_, classifier) in zip(weights[len(first) :], self._experts, strict=True)
+                if weight
+            ),
+            following=fit.following if fit else 0.0,
+        )
+
+    def row_weights(self, logits: Floats) -> Floats:
+        """Returns weights with mean 1 that give the checked rows the class shares of all rows."""
+        if not (self._by_class and len(self.checked)):
+            return np.ones(len(self.checked))
+        shares = softmax(logits).mean(axis=0) + 1 / len(logits)
+        weights = (shares / np.maximum(self._counts, 1))[self.labels[self.checked]]
+        return np.asarray(weights / weights.mean())
+
+    def _first_opinions(self, advice: Advice, *, check: bool) -> tuple[list[Opinion], Floats, Fit | None]:
+        """Returns the posterior and the propagation, and the share of the blend that each starts with."""
+        is_table, priors = self._target.preparation.kind == "table", dict[bytes, Floats]()
+
+        def graph_logits(labels: Ints) -> Floats:
+            prior = priors[labels.tobytes()] if advice.consensus else None
+            return self.propagation.logits(labels, advice.classes, advice.similarity, prior)
+
+        if not is_table and not advice.consensus and self._by_class:
+            return [self._opinion(graph_logits, check=check)._replace(is_graph=True)], np.ones(1), None
+        by_class = self._by_class or (self.given_shares is not None and not np.isnan(self.given_shares).any())
+        posterior = Posterior(self._target.codes, self._shares(advice), advice.consensus, by_class=by_class)
+        fits = []
+
+        def posterior_logits(labels: Ints) -> Floats:
+            fits.append(posterior.fit(labels))
+            priors[labels.tobytes()] = fits[-1].layer(self._target.codes)
+            return priors[labels.tobytes()]
+
+        linear = self._opinion(posterior_logits, check=check)
+        share = float(np.interp(separation(softmax(linear.logits)), BLEND.separations, (0, 1)))
+        is_unaided = fits[0].following < 0.5
+        if is_table and not share and not (is_unaided and check):
+            return [linear], np.ones(1), fits[0]
+        graph = self._opinion(graph_logits, check=check)._replace(is_graph=True)
+        if not is_table:
+            share = (1 + share) / 2 if advice.consensus else 1.0
+        elif is_unaided and check:
+            # On a few labels alone the posterior is too unsure to show how far the classes stand apart.
+            share = max(share, self._held_out_share(graph))
+        return [linear, graph], np.array([1 - share, share]), fits[0]
+
+    def _held_out_share(self, graph: Opinion) -> float:
+        """Returns the propagation's share of the blend, from how many held-out labels it gets right."""
+        if not (count := len(truth := self.labels[self.checked])):
+            return 0.5
+        chance = self._counts.max() / self._counts.sum()
+        skill = (np.mean(graph.held_out.argmax(axis=1) == truth) - chance) / (1 - chance + 1 / count)
+        return float(np.interp(skill, BLEND.held_out_skills, (0, 1)))
+
+    def _shares(self, advice: Advice) -> Floats:
+        shares = among(advice.shares, advice.classes)
+        return (
+            shares
+            if self.given_shares is None
+            else among(with_given(shares, self.given_shares), advice.classes)
+        )
+
+    def _offsets(
+        self, logits: Floats, advice: Advice, posterior: Floats | None, *, has_graph: bool
+    ) -> Floats:
+        """Returns what gives the blend the posterior's class shares, or the given ones."""
+        shares = self._shares(advice) if posterior is None else softmax(posterior).mean(axis=0).clip(ABSENT)
+        if self.given_shares is not None:
+            return intercepts_for(logits, among(with_given(shares, self.given_shares), advice.classes))
+        if posterior is not None and np.array_equal(logits, posterior):
+            return np.zeros(len(shares))
+        if not has_graph:
+            return intercepts_for(logits, shares)
+        # Clusters show their own sizes, so the shares only act as prior odds.
+        even = among(np.ones(len(shares)), advice.classes)
+        implied = even if posterior is None else softmax(logits).mean(axis=0).clip(ABSENT)
+        offsets = np.where(advice.classes, np.log(shares / implied), np.log(ABSENT))
+        if posterior is None:
+            return offsets
+        # The graph lends a rare class a little of every row. As far as classes stand apart, rows count whole.
+        soft = softmax(logits + offsets)
+        whole, apart = one_hot(soft.argmax(axis=1), len(shares)), separation(softmax(posterior))
+        return intercepts_for(logits, (apart * whole + (1 - apart) * soft).mean(axis=0).clip(ABSENT))
+
+    @cached_property
+    def _experts(self) -> list[tuple[Opinion, Classifier]]:
+        return [self._consult(expert) for expert in experts_for(self._target)]
+
+    def _consult(self, expert: Expert) -> tuple[Opinion, Classifier]:
+        encoded, further, fitted = self._target.encoded, self._target.further_labels, []
+
+        def logits(labels: Ints) -> Floats:
+            labels = np.concatenate([labels, further])
+            known = np.flatnonzero(labels >= 0)
+            fitted.append(expert(encoded[known], labels[known]))
+            return fitted[-1](encoded[: len(self.labels)])
+
+        return self._opinion(logits), fitted[0]
+
+    def _opinion(self, logits: Callable[[Ints], Floats], *, check: bool = True) -> Opinion:
+        whole = logits(self.labels)
+        held_out = np.zeros((len(self.checked), whole.shape[1]))
+        for fold in np.unique(self._folds) if check else ():
+            rows, labels = self.checked[self._folds == fold], self.labels.copy()
+            labels[rows] = UNLABELLED
+            held_out[self._folds == fold] = logits(labels)[rows]
+        return Opinion(whole, held_out)
+
+
+def _usual_weights(opinions: list[Opinion], mixture: Floats) -> Floats:
+    """The posterior's logits are calibrated as they are, and the graph's have no scale of their own."""
+    spreads = np.array([spread_of(opinion.logits) for opinion in opinions])
+    usual = np.where([opinion.is_graph for opinion in opinions], BLEND.graph_spread, spreads)
+    return np.asarray(mixture * (mixture @ usual) / spreads)

@@ -1,0 +1,50 @@
+"""What is known of one source, gathered step by step."""
+
+from dataclasses import dataclass, field
+
+from fedcwan.common.arrays import Floats, Ints
+from fedcwan.common.messages import ReasonCode, Summary
+from fedcwan.server.audit import ColumnFinding, Evidence
+from fedcwan.server.learning.views import Moments, View
+
+
+@dataclass(eq=False)
+class Findings:
+    summary: Summary
+    is_believed: bool = True
+    # What is left to use of its shared columns.
+    moments: Moments | None = None
+    view: View | None = None
+    # How many times more than usual it differs from the consensus, as a variance.
+    dispersion: float = 1.0
+    trust: float = 0.0
+    # Each flag and its sentence, the gravest first.
+    flags: dict[ReasonCode, str] = field(default_factory=dict)
+    evidence: list[Evidence] = field(default_factory=list)
+    columns: tuple[ColumnFinding, ...] = ()
+
+    @property
+    def class_counts(self) -> tuple[Ints, Floats]:
+        """The classes that are still taken from it, and their rows."""
+        return (
+            (own.classes, own.counts)
+            if (own := self.moments)
+            else (self.summary.classes, self.summary.row_counts)
+        )
+
+    def flag(self, code: ReasonCode, sentence: str | None = None) -> None:
+        self.flags[code] = sentence or code.sentence
+
+    def exclude(self, code: ReasonCode, sentence: str | None = None) -> None:
+        self.is_believed, self.moments, self.view = False, None, None
+        self.flags = {code: sentence or code.sentence} | {k: v for k, v in self.flags.items() if k != code}
+
+    def note(self, name: str, value: float | None, detail: str, *, checked: bool = True) -> None:
+        self.evidence.append(
+            Evidence(
+                name=name,
+                value=value,
+                detail=detail,
+                basis="checked by the server" if checked else "the site's own word",
+            )
+        )

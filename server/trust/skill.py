@@ -1,0 +1,42 @@
+"""What a summary says by itself: whether it can be true, and how well the site can predict its own labels."""
+
+import numpy as np
+
+from fedcwan.common.arrays import Ints
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.messages import Summary
+
+# A code's variance is about 1 at most.
+MOST_VARIANCE = 4.0
+
+
+def skill_of(summary: Summary) -> tuple[float, float]:
+    """Returns the balanced recall corrected for chance, and the same in standard errors of random labels."""
+    if (count := len(summary.classes)) < 2:
+        return 0.0, 0.0
+    chance = 1 / count
+    excess = float(summary.recall.mean()) - chance
+    error = float(np.sqrt(chance * (1 - chance) * (1 / summary.row_counts).sum())) / count
+    return excess / (1 - chance), excess / error
+
+
+def recognised_classes(summary: Summary) -> Ints:
+    """Returns the classes whose recall is significantly above chance."""
+    chance = 1 / len(summary.classes)
+    scores = (summary.recall - chance) / np.sqrt(chance * (1 - chance) / summary.row_counts)
+    return np.asarray(summary.classes[scores > DEFAULTS.vetting.significant_score])
+
+
+def is_plausible(summary: Summary) -> bool:
+    """Returns whether the similarities and the covariance are ones that some rows could have."""
+    shares = summary.row_counts / summary.row_counts.sum(dtype=float)
+    variances = shares @ np.square(summary.code_means, dtype=float)
+    if summary.covariance.size:
+        variances += np.diag(summary.covariance)
+    matrices = summary.similarity, summary.covariance
+    return bool((variances < MOST_VARIANCE).all()) and all(map(_is_covariance, matrices))
+
+
+def _is_covariance(matrix: np.ndarray) -> bool:
+    is_symmetric = np.allclose(matrix, matrix.T, atol=1e-4)
+    return is_symmetric and bool(np.linalg.eigvalsh(matrix.astype(float)).min(initial=0) > -1e-3)

@@ -1,0 +1,91 @@
+"""The one formula for trust, and what the sources teach with the weights that they got."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from fedcwan.common.arrays import Floats
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.messages import ReasonCode
+from fedcwan.server.audit import DOWN_WEIGHTED_UNDER
+from fedcwan.server.learning.consensus import fit_consensus, leverage, own_scale, pooled
+from fedcwan.server.learning.propagation import pooled_similarity
+from fedcwan.server.learning.shares import partners_shares
+from fedcwan.server.learning.target import Target
+from fedcwan.server.learning.teacher import Advice
+from fedcwan.server.trust.classes import classes_to_predict
+from fedcwan.server.trust.findings import Findings
+from fedcwan.server.trust.skill import skill_of
+
+_STRENGTH = "How far apart its classes stand, in the way that other sites' do; 1 is usual."
+
+
+class Weighing:
+    """Sets each source's trust: 0 unless it is believed, else its information over the largest.
+
+    A source's information is its leverage, the number of the model's coefficients that it determines. With no
+    usable shared column it informs only the classes' shares and geometry, and its skill stands in.
+    """
+
+    def __init__(
+        self, sources: Mapping[str, Findings], target: Target, given_shares: Floats | None = None
+    ) -> None:
+        self._sources = {name: source for name, source in sources.items() if source.is_believed}
+        self._classes = classes_to_predict(target, list(self._sources.values()), given_shares)
+        self._views = {name: source.view for name, source in self._sources.items() if source.view}
+        skills = {name: skill_of(s.summary)[0] for name, s in self._sources.items() if s.view is None}
+        worth = DEFAULTS.vetting.unshared_trust if self._views else 1.0
+        trust = {name: worth * skill / max(skills.values()) for name, skill in skills.items()}
+        if self._views:
+            consensus, views, self._dispersions = fit_consensus(
+                list(self._views.values()), len(self._classes)
+            )
+            self._views = dict(zip(self._views, views, strict=True))
+            self._scale, leverages = consensus.scale, {}
+            for (name, view), dispersion in zip(self._views.items(), self._dispersions, strict=True):
+                self._sources[name].dispersion = float(dispersion)
+                leverages[name] = leverage(view, consensus, dispersion)
+            trust |= {name: value / max(leverages.values()) for name, value in leverages.items()}
+        for name, source in self._sources.items():
+            source.trust = trust[name]
+            if source.view:
+                detail = "How many times more than usual it differs from the other sites, as a variance."
+                source.note("strength", self._views[name].strength, _STRENGTH)
+                source.note("dispersion", source.dispersion, detail)
+
+    def why_less(self, name: str) -> tuple[ReasonCode, str]:
+        """Returns why a source against which nothing speaks counts for less than another."""
+        source, code = self._sources[name], ReasonCode.LESS_INFORMATIVE
+        if source.view is None and self._views:
+            return code, "It shares no usable column, so it only tells of the classes. That is no fault."
+        if source.view is None:
+            code = ReasonCode.WEAK_SIGNAL
+        elif (
+            self._views[name].strength ** 2
+            < DOWN_WEIGHTED_UNDER * max(v.strength for v in self._views.values()) ** 2
+        ):
+            is_weak = own_scale(source.view) < DOWN_WEIGHTED_UNDER * self._scale
+            code = ReasonCode.WEAK_SIGNAL if is_weak else ReasonCode.LESS_RELEVANT
+        elif DOWN_WEIGHTED_UNDER * source.dispersion > self._dispersions.min():
+            code = ReasonCode.LESS_RELEVANT
+        return code, code.sentence
+
+    def advice(self, conditional: Mapping[str, float] | None = None) -> Advice | None:
+        """Returns None if nothing is taught. A source counts by trust times its `conditional` weight."""
+        if not self._sources:
+            return None
+        factors = dict.fromkeys(self._sources, 1.0) if conditional is None else conditional
+        n_classes, classes, consensus = len(self._classes), self._classes, None
+        if self._views:
+            powers: Floats = np.array([factors[name] for name in self._views])
+            views = list(self._views.values())
+            consensus = pooled(views, powers / powers.max(), self._dispersions, self._scale, n_classes)
+        sources = list(self._sources.values())
+        weights = [source.trust * factors[name] for name, source in self._sources.items()]
+        sites = [(*source.class_counts, weight) for source, weight in zip(sources, weights, strict=True)]
+        similarity = pooled_similarity([source.summary for source in sources], weights, n_classes)
+        return (
+            Advice(classes, partners_shares(sites, n_classes), consensus, similarity)
+            if classes.sum() > 1
+            else None
+        )

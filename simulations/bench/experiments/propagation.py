@@ -1,0 +1,198 @@
+"""Fits the propagation's weights, with and without each data set, and switches each mechanism off."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from fedcwan.common.arrays import Floats
+from fedcwan.common.defaults import DEFAULTS, PropagationWeights
+from fedcwan.common.errors import InputError
+from fedcwan.server.learning.propagation import Propagation
+from fedcwan.simulations.bench.experiments._draws import (
+    SETTINGS,
+    Draw,
+    draws_of,
+    generated_tables,
+    read_folder,
+    real_tables,
+)
+from fedcwan.simulations.bench.runner import Bench
+from fedcwan.simulations.bench.tables import Cell, Table
+
+DATA_SETS = ("office31", "office_caltech10", "reuters")
+FITTING_SEED, SCORING_SEED = 11, 12
+# Where the search starts, in the order that it goes.
+START: dict[str, float] = {
+    "refit_weight": 1.0,
+    "refit_decay": 0.5,
+    "evidence_weight": 1.0,
+    "first_weight": 1.0,
+    "size_weight": 1.0,
+    "neighbour_weight": 1.0,
+    "prior_weight": 1.0,
+    "similarity_labels": 10.0,
+    "kernel_ridge": 0.1,
+    "passes": 3,
+    "stretch": 1.0,
+    "whitening": 1.0,
+    "refit_ridge": 1.0,
+    "hub_discount": 1.0,
+    "second_graph": 1.0,
+    "neighbours": 10,
+    "smoothing_steps": 1,
+}
+# Changing one of these needs new graphs.
+LABEL_FREE = tuple(START)[tuple(START).index("stretch") :]
+# The step of each sweep, as a factor, and the points of accuracy that a step must gain.
+FACTORS = (1.5, 1.5)
+LEAST_GAIN = 0.01
+ABLATIONS: dict[str, dict[str, float]] = {
+    "nothing": {},
+    "hub discount": {"hub_discount": 0},
+    "second graph": {"second_graph": 0},
+    "stretch": {"stretch": 0},
+    "whitening": {"whitening": 0},
+    "smoothing": {"smoothing_steps": 0},
+    "class similarities": {"similarity_labels": 0},
+    "prior, beside labels": {"prior_weight": 0},
+    "class sizes": {"size_weight": 0},
+    "passes": {"passes": 0},
+    "evidence in the passes": {"evidence_weight": 0},
+    "neighbours in the passes": {"neighbour_weight": 0},
+    "refit": {"refit_weight": 0},
+    "refit's decay": {"refit_decay": 1},
+}
+
+
+class Scorer:
+    """Scores weights on some draws, and keeps the last graphs."""
+
+    def __init__(self, draws: Sequence[Draw]) -> None:
+        self._draws = draws
+        self._propagations: list[Propagation] = []
+
+    def accuracy(self, weights: PropagationWeights) -> float:
+        """Over all unlabelled rows."""
+        right, scored = self._counts(weights).sum(axis=(1, 2))
+        return float(100 * right / scored)
+
+    def by_setting(self, weights: PropagationWeights) -> list[float]:
+        """Of all rows, of the first setting's whole and thinned targets, and of each other setting."""
+        counts = self._counts(weights)
+        settings = counts.sum(axis=2)
+        right, scored = np.column_stack([settings.sum(axis=1), counts[:, 0], settings[:, 1:]])
+        return [float(share) for share in 100 * right / scored]
+
+    def _counts(self, weights: PropagationWeights) -> Floats:
+        """The right and the scored rows, by setting and by whether the target is thinned."""
+        counts = np.zeros((2, len(SETTINGS), 2))
+        for draw, propagation in zip(self._draws, self._prepared(weights), strict=True):
+            propagation.weights = weights
+            for setting, labels in draw.labels:
+                classes = np.isin(np.arange(draw.n_classes), labels) | setting.has_prior
+                guesses = propagation.logits(labels, classes, *draw.advice(setting)).argmax(axis=1)
+                right = (guesses == draw.truth)[labels < 0]
+                counts[:, SETTINGS.index(setting), int(draw.is_skewed)] += right.sum(), len(right)
+        return counts
+
+    def _prepared(self, weights: PropagationWeights) -> list[Propagation]:
+        if not self._propagations or any(
+            getattr(weights, name) != getattr(self._propagations[0].weights, name) for name in LABEL_FREE
+        ):
+            self._propagations = [
+                Propagation(
+                    draw.rows, np.max([labels for _, labels in draw.labels], axis=0), draw.n_classes, weights
+                )
+                for draw in self._draws
+            ]
+        return self._propagations
+
+
+def changed(weights: PropagationWeights, values: dict[str, float]) -> PropagationWeights:
+    return replace(weights, **values)  # type: ignore[arg-type]
+
+
+def fit(draws: Sequence[Draw]) -> PropagationWeights:
+    """Coordinate search: each weight in turn is multiplied or divided for as long as that pays."""
+    scorer, weights = Scorer(draws), changed(DEFAULTS.propagation, START)
+    best = scorer.accuracy(weights)
+    tried = {weights}
+    for factor in FACTORS:
+        for name in START:
+            for step in (factor, 1 / factor):
+                while (
+                    trial := changed(weights, {name: _stepped(getattr(weights, name), step)})
+                ) not in tried:
+                    tried.add(trial)
+                    if (accuracy := scorer.accuracy(trial)) > best + LEAST_GAIN:
+                        weights, best = trial, accuracy
+    return weights
+
+
+def _stepped(value: float, factor: float) -> float:
+    """To two digits. A count stays a count, and at least 1."""
+    return max(round(value * factor), 1) if isinstance(value, int) else float(f"{value * factor:.2g}")
+
+
+def run(bench: Bench) -> list[Table]:
+    sites = {name: read_folder(bench.data / name) for name in DATA_SETS if bench.wants(name)}
+    if len(sites) < 2 or min(map(len, sites.values())) < 2:
+        raise InputError(
+            f"This needs two or more of the folders {', '.join(DATA_SETS)} in {bench.data}, each with the "
+            ".npz files of two or more domains. Choose among them with --task."
+        )
+    fitting = {name: draws_of(own, FITTING_SEED) for name, own in sites.items()}
+    # The same weights serve tables, so every fit sees some.
+    tables = generated_tables(FITTING_SEED)
+    fits: dict[str | None, PropagationWeights] = {}
+    for left_out in (None, *sites):
+        bench.progress("Fits", len(fits), len(sites) + 1)
+        draws = [draw for name, own in fitting.items() if name != left_out for draw in own]
+        fits[left_out] = fit(draws + tables)
+    bench.progress("Fits", len(fits), len(fits))
+    scoring = {name: draws_of(own, SCORING_SEED) for name, own in sites.items()}
+    return [_weights(fits), _left_out(fits, scoring), _ablation(fits[None], scoring)]
+
+
+def _weights(fits: dict[str | None, PropagationWeights]) -> Table:
+    columns = [START, asdict(DEFAULTS.propagation), *map(asdict, fits.values())]
+    header = [
+        "Weight",
+        "Start",
+        "Default",
+        *(f"Without {name}" if name else "Fitted on all" for name in fits),
+    ]
+    return Table("The weights", header, [[name, *(f"{own[name]:g}" for own in columns)] for name in START])
+
+
+def _left_out(fits: dict[str | None, PropagationWeights], scoring: dict[str, list[Draw]]) -> Table:
+    start = changed(DEFAULTS.propagation, START)
+    rows: list[list[Cell]] = [
+        [name, *map(Scorer(draws).accuracy, (start, fits[name], fits[None]))]
+        for name, draws in scoring.items()
+    ]
+    return Table(
+        "Accuracy on each data set",
+        ["Data set", "At the start", "Fitted without it", "Fitted with it"],
+        rows,
+        ["Over all settings, on draws that no fit saw."],
+        decimals=2,
+    )
+
+
+def _ablation(weights: PropagationWeights, scoring: dict[str, list[Draw]]) -> Table:
+    features = Scorer([draw for draws in scoring.values() for draw in draws])
+    tables = Scorer(real_tables(SCORING_SEED))
+    rows: list[list[Cell]] = [
+        [name, *features.by_setting(changed(weights, off)), tables.accuracy(changed(weights, off))]
+        for name, off in ABLATIONS.items()
+    ]
+    first, *others = (setting.name for setting in SETTINGS)
+    return Table(
+        "Accuracy with one mechanism off",
+        ["Without", "All", first, f"{first}, skewed", *others, "Tables"],
+        rows,
+        ["The tables, which no fit saw, are scikit-learn's digits, wine, iris and breast cancer."],
+        decimals=2,
+    )
