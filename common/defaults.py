@@ -113,6 +113,8 @@ class BlendSettings:
     separations: tuple[float, float] = (0.5, 0.9)
     # Without partners to show the separation, it rises between these skills on held-out labels.
     held_out_skills: tuple[float, float] = (0.2, 0.7)
+    # A class with less than this part of an even share keeps it, whatever the graph makes of it.
+    rare_share: float = 0.4
     # The spread of the propagated logits, which have no scale of their own, before any label is held out.
     graph_spread: float = 1.3
     # How far, in logarithms, held-out labels may move the blend's temperature.

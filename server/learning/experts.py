@@ -27,7 +27,7 @@ def experts_for(target: Target) -> list[Expert]:
     counts = np.bincount(labels[labels >= 0], minlength=len(target.study.classes))
     if not counts.all():
         return []
-    is_table, width = target.preparation.kind == "table", target.encoded.shape[1]
+    is_table, width = target.is_table, target.encoded.shape[1]
     has_plenty = counts.mean() >= DEFAULTS.blend.expert_labels
     experts: list[Expert] = []
     # The posterior is a logistic regression too, but may see only components, or a sample of the labels.

@@ -135,9 +135,3 @@ def _row_basis(design: Floats) -> Floats:
     sizes, axes = np.linalg.eigh(design @ design.T)
     kept = sizes > 1e-10 * sizes[-1]
     return np.asarray(design.T @ (axes[:, kept] / np.sqrt(sizes[kept])))
-
-
-def separation(probabilities: Floats) -> float:
-    """Returns how far the classes stand apart: 0 if all rows get the class shares, 1 if every row is sure."""
-    largest = probabilities.mean(axis=0).max()
-    return float((probabilities.max(axis=1).mean() - largest) / max(1 - largest, 1e-12))

@@ -20,11 +20,10 @@ def distil(target: Target, lesson: Lesson, networks: SharedNetworks) -> Model:
     preparation, (weight, bias, _) = target.preparation, lesson.linear
     layers: tuple[Layer, ...] = ()
     if lesson.propagated is not None:
-        is_table = preparation.kind == "table"
-        design = target.codes if is_table else np.hstack([target.codes, networks.embed(target.rows)])
+        design = target.codes if target.is_table else np.hstack([target.codes, networks.embed(target.rows)])
         solution, intercepts = _imitate(design, target, lesson.propagated, lesson.logits)
         weight, bias = weight + solution[: len(weight)], bias + intercepts
-        if not is_table:
+        if not target.is_table:
             first, second = networks.transformer
             last = Layer(solution[len(weight) :], 0 * bias, "linear")
             layers = (Layer(*first.arrays(), "leaky"), Layer(*second.arrays(), "leaky_unit"), last)

@@ -29,6 +29,7 @@ class Target:
         self.label_counts = np.bincount(self.labels[self.labels >= 0], minlength=len(study.classes))
         # For the networks and the graph.
         self.preparation, self.encoded = fit_reduced(sampled)
+        self.is_table = self.preparation.kind == "table"
         self.projected = self.preparation.project(self.encoded)
         self.rows = self.preparation.normalise(self.projected)
         # The networks never see these, so that they can stand in for new rows.
@@ -58,7 +59,7 @@ class Target:
         return sample, np.setdiff1d(known[: DEFAULTS.expert_rows], chosen)
 
     def _code(self, sampled: SiteData) -> tuple[TableCoding | None, Floats]:
-        if self.preparation.kind == "table" and self.encoded.shape[1] <= DEFAULTS.exact_codes:
+        if self.is_table and self.encoded.shape[1] <= DEFAULTS.exact_codes:
             values = dense(sampled.values)
             coding = TableCoding.fit(values, sampled.layout.category_counts)
             if (codes := coding(values)).shape[1] <= DEFAULTS.exact_codes:
@@ -75,7 +76,7 @@ class Target:
 
         A table's are the model's. Features gain from each row's neighbours, which the model cannot know.
         """
-        is_table, is_whole = self.preparation.kind == "table", len(self.sample) == len(self._all_labels)
+        is_table, is_whole = self.is_table, len(self.sample) == len(self._all_labels)
         probabilities = model.predict_proba(self.data.values) if is_table or not is_whole else sampled.copy()
         if not is_table:
             probabilities[self.sample] = sampled

@@ -11,8 +11,9 @@ from fedcwan.common.defaults import DEFAULTS
 from fedcwan.server.learning.blend import Opinion, fit_blend, spread_of
 from fedcwan.server.learning.consensus import Gaussian
 from fedcwan.server.learning.experts import Classifier, Expert, experts_for
-from fedcwan.server.learning.posterior import Fit, Posterior, separation
+from fedcwan.server.learning.posterior import Fit, Posterior
 from fedcwan.server.learning.propagation import Propagation
+from fedcwan.server.learning.separation import neighbour_agreement, separation
 from fedcwan.server.learning.shares import (
     ABSENT,
     among,
@@ -36,6 +37,8 @@ class Advice:
     consensus: Gaussian | None = None
     # Which classes are alike.
     similarity: Floats | None = None
+    # The factor on the consensus's logits that suits a site that it has not seen.
+    calibration_slope: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -90,7 +93,11 @@ class Teacher:
     def teach(self, advice: Advice) -> Lesson:
         first, mixture, fit = self._first_opinions(advice, check=True)
         opinions = first + [opinion for opinion, _ in self._experts]
-        weights = np.pad(_usual_weights(first, mixture), (0, len(self._experts)))
+        # The target's own labels soon show better than the partners how sure it may be.
+        slope = advice.calibration_slope ** (BLEND.prior_labels / (BLEND.prior_labels + self._counts.sum()))
+        # Features find their clusters whatever the partners' drift, so their graph stays as sure as it is.
+        slopes = [1.0 if own.is_graph and not self._target.is_table else slope for own in first]
+        weights = np.pad(_usual_weights(first, mixture, slopes), (0, len(self._experts)))
         if len(opinions) > 1 or fit is None:
             truth, row_weights = self.labels[self.checked], self.row_weights(first[0].logits)
             weights = fit_blend(opinions, weights, truth, row_weights, free_offsets=not self._by_class)
@@ -128,7 +135,7 @@ class Teacher:
 
     def _first_opinions(self, advice: Advice, *, check: bool) -> tuple[list[Opinion], Floats, Fit | None]:
         """Returns the posterior and the propagation, and the share of the blend that each starts with."""
-        is_table, priors = self._target.preparation.kind == "table", dict[bytes, Floats]()
+        is_table, priors = self._target.is_table, dict[bytes, Floats]()
 
         def graph_logits(labels: Ints) -> Floats:
             prior = priors[labels.tobytes()] if advice.consensus else None
@@ -146,7 +153,11 @@ class Teacher:
             return priors[labels.tobytes()]
 
         linear = self._opinion(posterior_logits, check=check)
-        share = float(np.interp(separation(softmax(linear.logits)), BLEND.separations, (0, 1)))
+        apart = separation(softmax(linear.logits))
+        if is_table and apart > BLEND.separations[0]:
+            # Classes that are cut from one continuum can be told apart, yet form no clusters.
+            apart = min(apart, neighbour_agreement(self.propagation.graph, linear.logits.argmax(axis=1)))
+        share = float(np.interp(apart, BLEND.separations, (0, 1)))
         is_unaided = fits[0].following < 0.5
         if is_table and not share and not (is_unaided and check):
             return [linear], np.ones(1), fits[0]
@@ -189,12 +200,12 @@ class Teacher:
         even = among(np.ones(len(shares)), advice.classes)
         implied = even if posterior is None else softmax(logits).mean(axis=0).clip(ABSENT)
         offsets = np.where(advice.classes, np.log(shares / implied), np.log(ABSENT))
-        if posterior is None:
+        # But the graph evens classes out, which a rare one must be spared.
+        is_rare = advice.classes & (shares < BLEND.rare_share * even)
+        if posterior is None or not is_rare.any():
             return offsets
-        # The graph lends a rare class a little of every row. As far as classes stand apart, rows count whole.
-        soft = softmax(logits + offsets)
-        whole, apart = one_hot(soft.argmax(axis=1), len(shares)), separation(softmax(posterior))
-        return intercepts_for(logits, (apart * whole + (1 - apart) * soft).mean(axis=0).clip(ABSENT))
+        reached = softmax(logits + offsets).mean(axis=0).clip(ABSENT)
+        return intercepts_for(logits, with_given(reached, np.where(is_rare, shares, np.nan)))
 
     @cached_property
     def _experts(self) -> list[tuple[Opinion, Classifier]]:
@@ -221,8 +232,8 @@ class Teacher:
         return Opinion(whole, held_out)
 
 
-def _usual_weights(opinions: list[Opinion], mixture: Floats) -> Floats:
-    """The posterior's logits are calibrated as they are, and the graph's have no scale of their own."""
+def _usual_weights(opinions: list[Opinion], mixture: Floats, slopes: list[float] | float = 1.0) -> Floats:
+    """The posterior's logits are calibrated but for `slopes`, and the graph's have no scale of their own."""
     spreads = np.array([spread_of(opinion.logits) for opinion in opinions])
-    usual = np.where([opinion.is_graph for opinion in opinions], BLEND.graph_spread, spreads)
+    usual = np.where([opinion.is_graph for opinion in opinions], BLEND.graph_spread, spreads) * slopes
     return np.asarray(mixture * (mixture @ usual) / spreads)

@@ -13,6 +13,7 @@ from fedcwan.server.learning.propagation import pooled_similarity
 from fedcwan.server.learning.shares import partners_shares
 from fedcwan.server.learning.target import Target
 from fedcwan.server.learning.teacher import Advice
+from fedcwan.server.learning.validation import calibration_slope
 from fedcwan.server.trust.classes import classes_to_predict
 from fedcwan.server.trust.findings import Findings
 from fedcwan.server.trust.skill import skill_of
@@ -36,6 +37,7 @@ class Weighing:
         skills = {name: skill_of(s.summary)[0] for name, s in self._sources.items() if s.view is None}
         worth = DEFAULTS.vetting.unshared_trust if self._views else 1.0
         trust = {name: worth * skill / max(skills.values()) for name, skill in skills.items()}
+        self._slope = 1.0
         if self._views:
             consensus, views, self._dispersions = fit_consensus(
                 list(self._views.values()), len(self._classes)
@@ -46,6 +48,10 @@ class Weighing:
                 self._sources[name].dispersion = float(dispersion)
                 leverages[name] = leverage(view, consensus, dispersion)
             trust |= {name: value / max(leverages.values()) for name, value in leverages.items()}
+            weights = np.array(list(leverages.values()))
+            self._slope = calibration_slope(
+                views, self._dispersions, weights, self._scale, len(self._classes)
+            )
         for name, source in self._sources.items():
             source.trust = trust[name]
             if source.view:
@@ -85,7 +91,7 @@ class Weighing:
         sites = [(*source.class_counts, weight) for source, weight in zip(sources, weights, strict=True)]
         similarity = pooled_similarity([source.summary for source in sources], weights, n_classes)
         return (
-            Advice(classes, partners_shares(sites, n_classes), consensus, similarity)
+            Advice(classes, partners_shares(sites, n_classes), consensus, similarity, self._slope)
             if classes.sum() > 1
             else None
         )

@@ -72,7 +72,7 @@ def run(bench: Bench) -> list[Table]:
     variants |= {
         f"{name} {value:g}": {name: value} for name, values in CANDIDATES.items() for value in values
     }
-    sharing = [draw for draw in draws(bench, 2) if draw.shares_columns]
+    sharing = [draw for draw in draws(bench, 1) if draw.shares_columns]
     if len({draw.study for draw in sharing}) < 2:
         raise InputError("Leaving a study out needs two or more that share columns. Give more with --task.")
     keys = [{"variant": name, "study": draw.study} for draw in sharing for name in variants]

@@ -60,7 +60,7 @@ def run(bench: Bench) -> list[Table]:
         raise InputError(f"This benchmark has no method {strays[0]!r}. It has {', '.join(METHODS)}.")
     calls = [
         (method, draw, count)
-        for draw in draws(bench, 10)
+        for draw in draws(bench, 5)
         for method in methods
         for count in LABELS
         # With all labels there is little to draw, and five fits to wait for.
