@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Ints, class_averages, class_sums, ranks_in_class, unit_rows
+from fedcwan.common.arrays import (
+    Floats,
+    Ints,
+    class_averages,
+    class_sums,
+    ranks_in_class,
+    row_blocks,
+    unit_rows,
+)
 
 FOLDS = 5
 RIDGE = 1.0
@@ -37,10 +45,16 @@ def cross_validated_recall(rows: Floats, labels: Ints) -> Floats:
 
 def class_similarity(rows: Floats, labels: Ints) -> Floats:
     """Cosines between the centred class means, once what varies within classes is scaled down."""
-    residuals = rows - class_averages(rows, labels)[labels]
-    variances, axes = np.linalg.eigh((residuals.T @ residuals).astype(np.float64))
-    means = class_averages(
-        unit_rows(rows @ (axes / np.sqrt(variances + 0.3 * variances.mean() + 1e-9))), labels
-    )
+    centres, scatter = class_averages(rows, labels), np.zeros((rows.shape[1],) * 2)
+    for block in row_blocks(rows):
+        residuals = rows[block] - centres[labels[block]]
+        scatter += residuals.T @ residuals
+    variances, axes = np.linalg.eigh(scatter)
+    whitening = axes / np.sqrt(variances + 0.3 * variances.mean() + 1e-9)
+    sums = [
+        class_sums(unit_rows(rows[block] @ whitening), labels[block], len(centres))
+        for block in row_blocks(rows)
+    ]
+    means = np.sum(sums, axis=0) / np.bincount(labels)[:, None]
     directions = unit_rows(means - means.mean(axis=0))
     return np.clip(directions @ directions.T, -1, 1)

@@ -81,7 +81,10 @@ class Source:
         preparation, encoded = fit_reduced(self._data.take(sample), DEFAULTS.source_components)
         if len(sample) == len(self._labels):
             return preparation.normalise(preparation.project(encoded))
-        return np.vstack([preparation(values[block]) for block in row_blocks(values)])
+        rows = np.empty((len(self._labels), preparation(values[:1]).shape[1]), np.float32)
+        for block in row_blocks(values):
+            rows[block] = preparation(values[block])
+        return rows
 
     def _summary(self) -> Summary:
         return Summary(
