@@ -19,14 +19,14 @@ class SmallGroups:
         present, at_least, at_greatest = self._count(least, greatest)
         # Cells with too few values to say anything of.
         self._empty: Flags = present < min_rows
-        self._present = np.where(self._empty, 0, present)
         # In a number's cell, all but a few rows stand at one end. Alone there, a row is a pattern only where
         # the column has no third value.
         is_binary = at_least + at_greatest == present
         low, high = (self._is_few(present - end) & ((end > 1) | is_binary) for end in (at_least, at_greatest))
-        self._pinned = (low | high) & shared.is_number & ~self._empty
         # In a small class, to tell the end would nearly be to tell the count.
-        low |= self._pinned & (present < 2 * min_rows)
+        self._empty |= (low | high) & shared.is_number & (present < 2 * min_rows)
+        self._present = np.where(self._empty, 0, present)
+        self._pinned = (low | high) & shared.is_number & ~self._empty
         self._ends = np.where(low, least, greatest)
         self._at_ends = np.where(self._pinned, [low * present, ~low * present], [at_least, at_greatest])
         self._at_ends *= ~self._empty
@@ -71,7 +71,7 @@ class SmallGroups:
         at_end = np.where(self._is_low, *self._at_ends.sum(axis=1))[:, variables]
         off_end, end_codes = present.sum(axis=0) - at_end, sums / np.maximum(present, 1)
         off_codes = (sums.sum(axis=0) - at_end * end_codes) / np.maximum(off_end, 1)
-        moved = np.where(present < 2 * self._min_rows, present, self._min_rows - 1) / 2
+        moved = (self._min_rows - 1) / 2
         return np.asarray(sums + (pinned & (off_end > 0)) * moved * (off_codes - end_codes))
 
     def _count(self, least: Floats, greatest: Floats) -> Floats:

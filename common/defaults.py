@@ -48,7 +48,7 @@ class PosteriorSettings:
     # The same for counts and deep features, whose covariance differs far more between sites.
     feature_shrinkage: float = 0.85
     # The variance of a class's log share between sites: an outcome is often twice as common, or half.
-    intercept_variance: float = 0.7
+    intercept_variance: float = 0.5
     # Each step from "like the partners" to "unlike them" is this many times less probable than the last,
     step_odds: float = 6.0
     # and has this many times the variance.
@@ -85,7 +85,7 @@ class VettingSettings:
     decisive_odds: float = 4.0
     # The z-score, passed by chance once in 400, from which a site's skill or its class geometry is real.
     significant_score: float = 2.8
-    # With fewer rows in a class, a test that finds no signal proves little.
+    # With fewer rows, a test of a class's signal or of held-out labels proves little.
     few_rows: int = 30
     # The slope of one site's correlations on another's is about this, for columns that mean the same,
     correlation_slope: float = 0.8
@@ -112,7 +112,7 @@ class BlendSettings:
     # Propagation harms classes that overlap. Its share rises from 0 to 1 between these separations.
     separations: tuple[float, float] = (0.5, 0.9)
     # Without partners to show the separation, it rises between these skills on held-out labels.
-    held_out_skills: tuple[float, float] = (0.2, 0.7)
+    held_out_skills: tuple[float, float] = (0.2, 0.6)
     # A class with less than this part of an even share keeps it, whatever the graph makes of it.
     rare_share: float = 0.4
     # The spread of the propagated logits, which have no scale of their own, before any label is held out.
@@ -138,39 +138,35 @@ class PropagationWeights:
     """`fedcwan bench propagation` fits all but the last, and measures what each mechanism adds."""
 
     # Links of each row: enough to outvote a wrong one, and few enough to stay within its class.
-    neighbours: int = 15
+    neighbours: int = 30
     # A hub is near to everything, so this much of its mean cosine is taken off when rows choose links.
-    hub_discount: float = 0.67
-    # The weight, beside the first graph, of one on the rescaled components, where neighbours are truer.
-    second_graph: float = 1.5
+    hub_discount: float = 1.0
     # Components along which neighbours agree carry the classes, and grow by exp(this * autocorrelation).
-    stretch: float = 2.2
+    stretch: float = 2.0
     # Shrinks components of more than the mean variance, or the few largest would decide every distance.
-    whitening: float = 1.5
+    whitening: float = 2.0
     # Averaging rows over the graph takes noise out of the few that are labelled.
     smoothing_steps: int = 2
     # Keeps the kernel regression from following one odd labelled row.
     kernel_ridge: float = 0.1
     # Partners' class similarities, where the labels fully bear them out, count as this many labels a class.
-    similarity_labels: float = 22.0
+    similarity_labels: float = 40.0
     # The shared columns' logits count as much as the square of this many labels of a class.
-    prior_weight: float = 16.0
+    prior_weight: float = 10.0
     # How far a class that looks large is favoured: labels are often picked by class, but other rows are not.
-    size_weight: float = 4.9
+    size_weight: float = 4.0
     # The inverse temperature of the first soft labels; too sharp, and early errors stay.
-    first_weight: float = 1.5
+    first_weight: float = 2.0
     # Passes of self-training, each from the soft labels of the last.
     passes: int = 3
     # In a pass, the weight of the labels and the prior, which keep it from drifting.
-    evidence_weight: float = 0.45
+    evidence_weight: float = 0.25
     # In a pass, the weight of the neighbours' soft labels, which follow classes of any shape.
-    neighbour_weight: float = 4.9
+    neighbour_weight: float = 4.0
     # In the first pass, the weight of a regression on all rows, which sees more than the few labelled ones.
-    refit_weight: float = 2.2
+    refit_weight: float = 2.0
     # Its factor from pass to pass, since it hears more and more of its own echo.
     refit_decay: float = 0.5
-    # Its ridge, in mean variances of a component, which keeps noisy components out.
-    refit_ridge: float = 1.0
     # The kernel solve is cubic, so it takes at most this many labels; the passes use them all.
     kernel_rows: int = 1000
 

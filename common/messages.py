@@ -81,7 +81,7 @@ _REASONS = {
     ReasonCode.DUPLICATE: "Its rows seem to be those of another partner, and count only once.",
     ReasonCode.DISPUTED: "It and another partner contradict each other, and nothing shows which is right.",
     ReasonCode.LESS_INFORMATIVE: (
-        "It has fewer rows or shared columns than another partner, and counts less. That is no fault."
+        "It has fewer rows, classes or useful shared columns than another partner. That is no fault."
     ),
 }
 

@@ -74,7 +74,6 @@ def run_study(
     advice = standing.weighing.advice(roster.conditional_weights())
     lesson = teacher.teach(advice) if advice else teacher.alone
     assert lesson is not None
-    _check_given_shares(class_shares, lesson.advice.classes, study)
     benefit = estimate_benefit(teacher, lesson, has_partners=bool(summaries))
     model = distil(target, lesson, networks)
     sampled = softmax(lesson.logits.astype(np.float64))
@@ -89,7 +88,7 @@ def run_study(
         benefit=benefit,
         accuracy=estimate_accuracy(teacher, lesson),
         warnings=tuple(warnings_of(target, standing.vetted, lesson)),
-        provenance=Provenance.of(seed, DEFAULTS.scalars()),
+        provenance=Provenance.of(seed, DEFAULTS.scalars() | _named_shares(class_shares, study)),
     )
     suggested = target.sample[rows_to_label(sampled, target.labels, teacher.propagation.graph)]
     progress("Training", stages, stages)
@@ -97,18 +96,30 @@ def run_study(
 
 
 def _weigh(target: Target, teacher: Teacher, summaries: Mapping[str, Summary]) -> _Standing:
-    vetted = vet(summaries, target, teacher.soft_labels(None))
+    lesson = teacher.alone
+    vetted = vet(summaries, target, None if lesson is None else teacher.soft_labels(lesson))
     weighing = Weighing(vetted.sources, target, teacher.given_shares)
-    if (soft := teacher.soft_labels(weighing.advice())) is None:
+    if advice := weighing.advice():
+        lesson = teacher.teach(advice)
+        if advice.consensus and teacher.is_outdone(lesson):
+            vetted.overrule()
+            lesson, weighing = teacher.alone, Weighing(vetted.sources, target)
+    if lesson is None:
         raise _refusal(vetted)
-    return _Standing(vetted, weighing, soft)
+    _check_given_shares(teacher.given_shares, lesson.advice.classes, target.study)
+    return _Standing(vetted, weighing, teacher.soft_labels(lesson))
+
+
+def _named_shares(shares: Floats | None, study: Study) -> dict[str, float]:
+    pairs = () if shares is None else zip(study.classes, shares.tolist(), strict=True)
+    return {f"share of {name}": share for name, share in pairs if not np.isnan(share)}
 
 
 def _check_given_shares(shares: Floats | None, predicted: Flags, study: Study) -> None:
     if shares is not None and (lost := np.flatnonzero(~np.isnan(shares) & ~predicted)).size:
         raise InputError(
-            f"The class {study.classes[lost[0]]!r} has a share, but no label here and no partner that can "
-            "teach it. Label a few of its rows."
+            f"The class {study.classes[lost[0]]!r} cannot have a share: it has no label here, and "
+            "no partner can teach it. Label a few of its rows."
         )
 
 

@@ -98,5 +98,7 @@ def _withheld(site: Site, summary: Reply) -> Iterator[str]:
     for index, withheld in zip(summary.classes, statistics.withheld, strict=True):
         if len(cells := names[statistics.variables[withheld & is_reported]]):
             yield f"No true count, for the class {study.classes[index]}: {listed(cells, 40)}."
+    if statistics.isolated:
+        yield f"Rows left out of the means and covariance, which would show them: {statistics.isolated:,}."
     if len(summary.codes) and not summary.covariance.size:
-        yield "The covariance, for there are too many codes or too few rows."
+        yield "The covariance, for there are too many codes, or too few rows to hide each one."

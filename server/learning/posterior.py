@@ -54,12 +54,16 @@ class Posterior:
             shape /= max(shape @ sizes, 1e-12)
         self._codes = np.pad(codes, ((0, 0), (0, 1)), constant_values=1)
         self._moments = self._codes.T @ self._codes / len(codes)
-        self._priors = []
+        self._priors, explained = [], float(np.square(codes @ mean).mean())
         for hypothesis in hypotheses:
             following = hypothesis.following
             own = hypothesis.variance * (consensus.scale if consensus and following else 1)
             intercepts = intercepts_for(codes @ mean * following, shares) if following else np.log(shares)
-            spreads = np.append(following**2 * variances.clip(0) + own * shape, MODEL.intercept_variance)
+            # The further classes stand apart, the further an intercept must move to change their shares.
+            spread = following**2 * explained + own
+            spreads = np.append(
+                following**2 * variances.clip(0) + own * shape, MODEL.intercept_variance * (1 + spread)
+            )
             self._priors.append(
                 _Prior(hypothesis, np.vstack([following * mean, intercepts]), np.sqrt(spreads))
             )

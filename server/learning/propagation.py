@@ -47,8 +47,8 @@ class Propagation:
         # Fewer neighbours where classes are small, or most links would cross between classes.
         neighbours = min(weights.neighbours, -(-len(rows) // n_classes))
         self.graph = neighbour_graph(rows, neighbours, weights.hub_discount)
-        second = neighbour_graph(self._rescaled(rows), neighbours, weights.hub_discount)
-        self.graph = (self.graph + weights.second_graph * second) / (1 + weights.second_graph)
+        # The first graph shows which components matter, and neighbours along those are truer.
+        self.graph = neighbour_graph(self._rescaled(rows), neighbours, weights.hub_discount)
         smooth = rows
         for _ in range(weights.smoothing_steps):
             smooth = rows + self.graph @ smooth
@@ -56,8 +56,10 @@ class Propagation:
         known = np.flatnonzero(labels >= 0)
         ranks = ranks_in_class(labels[known], np.random.default_rng(0))
         self._anchors = known[np.argsort(ranks, kind="stable")[: max(weights.kernel_rows, n_classes)]]
-        self._kernel = np.exp(smooth[self._anchors] @ smooth.T - 1)
-        ridge = weights.refit_ridge * len(rows) / rows.shape[1] * np.eye(rows.shape[1], dtype=np.float32)
+        # A Gaussian kernel, whose variance is the squared distance between two unrelated rows.
+        self._kernel = 2 * np.exp((smooth[self._anchors] @ smooth.T - 1) / 2)
+        # A ridge of the components' mean variance keeps the noisy ones out.
+        ridge = len(rows) / rows.shape[1] * np.eye(rows.shape[1], dtype=np.float32)
         self._whitened = rows @ np.linalg.inv(rows.T @ rows + ridge)
         self._leverage = np.einsum("ij,ij->i", self._whitened, rows)[:, None]
 
@@ -86,8 +88,8 @@ class Propagation:
             prior = prior - prior.mean(axis=1, keepdims=True)
             worth = weights.prior_weight * float(np.tanh(prior.std())) + TINY
             share = worth / (worth + np.sqrt(counts))
-            # Sites differ most in each class's overall level, so the labels take that over as they grow.
-            advice = standardised(prior - (1 - share) * prior.mean(axis=0)).astype(np.float32)
+            # Sites differ most in each class's overall level, so that is left to the target's own rows.
+            advice = standardised(prior - prior.mean(axis=0)).astype(np.float32)
             evidence = standardised((1 - share) * evidence + share * advice)
             sizes = (1 - share) * sizes
         offsets = weights.size_weight * sizes
@@ -96,10 +98,8 @@ class Propagation:
         for step in range(weights.passes):
             soft = softmax(scores)
             soft[labelled] = known[labelled]
-            refit = (
-                weights.refit_weight * weights.refit_decay**step * standardised(self._refit(soft) @ mixing)
-            )
-            scores = steady + refit + weights.neighbour_weight * (self.graph @ soft)
+            refit = weights.refit_decay**step * standardised(self._refit(soft) @ mixing)
+            scores = steady + weights.refit_weight * refit + weights.neighbour_weight * (self.graph @ soft)
         return scores
 
     def _rescaled(self, rows: Floats) -> Floats:
@@ -142,8 +142,9 @@ class Propagation:
 
     def _refit(self, soft: Floats) -> Floats:
         """Ridge regression on all rows' soft labels, with each row left out of its own score."""
-        # Without this, a class that is large or sure of its rows would take ever more of them.
-        goals = soft / (np.square(soft).sum(axis=0) + 1)
+        # Squares favour the sure rows. Unscaled, a class that is large or sure would take ever more rows.
+        goals = np.square(soft)
+        goals /= np.square(goals).sum(axis=0) + 1
         goals = standardised(goals - goals.mean(axis=0))
         fitted = self._whitened @ (self._rows.T @ goals)
-        return np.asarray((fitted - self._leverage * goals) / (1 - self._leverage))
+        return np.asarray(fitted - self._leverage * goals)

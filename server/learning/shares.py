@@ -4,8 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import expit, logit
 
 from fedcwan.common.arrays import Flags, Floats, Ints, log_softmax
+from fedcwan.common.defaults import DEFAULTS
 
 # The share of a class that is not predicted.
 ABSENT = 1e-9
@@ -14,7 +16,7 @@ ABSENT = 1e-9
 def partners_shares(sites: Sequence[tuple[Ints, Floats, float]], n_classes: int) -> Floats:
     """Returns the weighted geometric mean of the class shares of sites given as (classes, counts, weight).
 
-    A class that some sites lack gets its share among the others, times their part of the weight.
+    A class's share comes from the sites that have it.
     """
     logs, weights = np.zeros((2, len(sites), n_classes))
     for at, (classes, counts, weight) in enumerate(sites):
@@ -24,7 +26,7 @@ def partners_shares(sites: Sequence[tuple[Ints, Floats, float]], n_classes: int)
     means = (weights * logs).sum(axis=0) / np.maximum(totals, 1e-300)
     # Where sites' shares differ much, a new site's expected shares are nearer to even ones (MacKay 1992).
     variance = (weights * (logs - means) ** 2).sum() / weights.sum() * len(sites) / max(len(sites) - 1, 1)
-    shares = totals * np.exp(means / np.sqrt(1 + np.pi / 2 * variance))
+    shares = (totals > 0) * np.exp(means / np.sqrt(1 + np.pi / 2 * variance))
     return np.asarray(shares / shares.sum())
 
 
@@ -42,10 +44,19 @@ def with_given(shares: Floats, given: Floats) -> Floats:
     )
 
 
-def are_picked_by_class(counts: Ints) -> bool:
-    """Returns whether nearly all classes have the same number of labels, which then say nothing of shares."""
+def are_picked_by_class(counts: Ints, rows: int) -> bool:
+    """Returns whether the labels say nothing of the shares among `rows`: they are few, and evenly spread."""
     at_most = np.count_nonzero(counts == counts.max())
-    return bool(counts.max() and at_most >= max(2, 0.75 * np.count_nonzero(counts)))
+    return bool(0 < 2 * counts.sum() <= rows and at_most >= max(2, 0.75 * np.count_nonzero(counts)))
+
+
+def are_known_cases(counts: Ints, shares: Floats) -> bool:
+    """Returns whether the labels are all of one class, and too many of it to have been drawn at random."""
+    if np.count_nonzero(counts) != 1:
+        return False
+    steps, weights = np.polynomial.hermite_e.hermegauss(15)
+    odds = logit(shares[counts.argmax()]) + np.sqrt(2 * DEFAULTS.posterior.intercept_variance) * steps
+    return bool(np.average(expit(odds) ** counts.sum(), weights=weights) < DEFAULTS.vetting.fault_probability)
 
 
 def intercepts_for(logits: Floats, shares: Floats) -> Floats:

@@ -11,6 +11,7 @@ from fedcwan.common.matching import class_indices
 from fedcwan.common.preparation import fit_reduced
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
+from fedcwan.server.learning.shares import are_picked_by_class
 from fedcwan.server.learning.views import SharedCodes
 from fedcwan.server.model import Layer, Model
 
@@ -27,6 +28,7 @@ class Target:
         sampled = data if len(self.sample) == len(data.labels) else replace(data, ids=None).take(self.sample)
         self.labels = self._all_labels[self.sample]
         self.label_counts = np.bincount(self.labels[self.labels >= 0], minlength=len(study.classes))
+        self.by_class = are_picked_by_class(self.label_counts, len(self._all_labels))
         # For the networks and the graph.
         self.preparation, self.encoded = fit_reduced(sampled)
         self.is_table = self.preparation.kind == "table"

@@ -1,30 +1,30 @@
 """The teacher: the posterior, with propagation and the experts as far as the evidence supports them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
-from fedcwan.common.arrays import UNLABELLED, Flags, Floats, Ints, one_hot, softmax
+from fedcwan.common.arrays import UNLABELLED, Flags, Floats, Ints, log_softmax, one_hot, softmax
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.server.learning.blend import Opinion, fit_blend, spread_of
 from fedcwan.server.learning.consensus import Gaussian
 from fedcwan.server.learning.experts import Classifier, Expert, experts_for
 from fedcwan.server.learning.posterior import Fit, Posterior
 from fedcwan.server.learning.propagation import Propagation
-from fedcwan.server.learning.separation import neighbour_agreement, separation
+from fedcwan.server.learning.separation import clusters, neighbour_agreement, separation
 from fedcwan.server.learning.shares import (
     ABSENT,
     among,
-    are_picked_by_class,
+    are_known_cases,
     intercepts_for,
     with_given,
 )
 from fedcwan.server.learning.target import Target
 from fedcwan.server.model import Layer
 
-BLEND = DEFAULTS.blend
+BLEND, VETTING = DEFAULTS.blend, DEFAULTS.vetting
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Teacher:
         self.labels, self._target, self.given_shares = target.labels, target, given_shares
         n_classes = len(target.study.classes)
         self._counts = target.label_counts
-        self._by_class = are_picked_by_class(self._counts)
+        self._by_class = target.by_class
         self.propagation = Propagation(target.rows, self.labels, n_classes, DEFAULTS.propagation)
         # A class's only label is never held out.
         checked = np.flatnonzero(np.isin(self.labels, np.flatnonzero(self._counts > 1)))
@@ -78,20 +78,34 @@ class Teacher:
     def alone(self) -> Lesson | None:
         return self.teach(self.own_advice) if self.own_advice else None
 
-    def soft_labels(self, advice: Advice | None) -> Floats | None:
-        """Returns each row's label, or else its class probabilities; None if nothing can be learnt."""
-        if advice is not None:
-            opinions, mixture, _ = self._first_opinions(advice, check=False)
-            logits = np.tensordot(_usual_weights(opinions, mixture), [own.logits for own in opinions], 1)
-        elif self.alone is not None:
-            logits = self.alone.logits
-        else:
-            return None
+    def soft_labels(self, lesson: Lesson) -> Floats:
+        """Returns each row's label, or else its class probabilities."""
         known = one_hot(self.labels, len(self._counts))
-        return np.where(self.labels[:, None] >= 0, known, softmax(logits)).astype(np.float32)
+        return np.where(self.labels[:, None] >= 0, known, softmax(lesson.logits)).astype(np.float32)
+
+    def is_outdone(self, lesson: Lesson) -> bool:
+        """Returns whether the held-out labels show, beyond doubt, that the target does better alone."""
+        # Alone, it has no word on a class without labels, and such a class's rows are never held out.
+        if (
+            self.alone is None
+            or len(self.checked) < VETTING.few_rows
+            or (lesson.advice.classes & ~self.alone.advice.classes).any()
+        ):
+            return False
+        truth, labels = self.labels[self.checked], np.maximum(self._counts, ABSENT**2)
+
+        def scores(own: Lesson) -> Floats:
+            # Labels picked by class are scored as at their own shares.
+            shift = np.log(labels / softmax(own.logits).mean(axis=0).clip(ABSENT)) if self._by_class else 0
+            return log_softmax(own.held_out + shift)[np.arange(len(truth)), truth]
+
+        losses = scores(self.alone) - scores(lesson)
+        error = np.sqrt(len(losses)) * losses.std(ddof=1)
+        return bool(losses.sum() > max(VETTING.significant_score * error, -np.log(VETTING.fault_probability)))
 
     def teach(self, advice: Advice) -> Lesson:
-        first, mixture, fit = self._first_opinions(advice, check=True)
+        advice = replace(advice, shares=self._shares(advice))
+        first, mixture, fit = self._first_opinions(advice)
         opinions = first + [opinion for opinion, _ in self._experts]
         # The target's own labels soon show better than the partners how sure it may be.
         slope = advice.calibration_slope ** (BLEND.prior_labels / (BLEND.prior_labels + self._counts.sum()))
@@ -133,7 +147,7 @@ class Teacher:
         weights = (shares / np.maximum(self._counts, 1))[self.labels[self.checked]]
         return np.asarray(weights / weights.mean())
 
-    def _first_opinions(self, advice: Advice, *, check: bool) -> tuple[list[Opinion], Floats, Fit | None]:
+    def _first_opinions(self, advice: Advice) -> tuple[list[Opinion], Floats, Fit | None]:
         """Returns the posterior and the propagation, and the share of the blend that each starts with."""
         is_table, priors = self._target.is_table, dict[bytes, Floats]()
 
@@ -142,9 +156,10 @@ class Teacher:
             return self.propagation.logits(labels, advice.classes, advice.similarity, prior)
 
         if not is_table and not advice.consensus and self._by_class:
-            return [self._opinion(graph_logits, check=check)._replace(is_graph=True)], np.ones(1), None
+            return [self._opinion(graph_logits)._replace(is_graph=True)], np.ones(1), None
         by_class = self._by_class or (self.given_shares is not None and not np.isnan(self.given_shares).any())
-        posterior = Posterior(self._target.codes, self._shares(advice), advice.consensus, by_class=by_class)
+        by_class = by_class or are_known_cases(self._counts, advice.shares)
+        posterior = Posterior(self._target.codes, advice.shares, advice.consensus, by_class=by_class)
         fits = []
 
         def posterior_logits(labels: Ints) -> Floats:
@@ -152,19 +167,15 @@ class Teacher:
             priors[labels.tobytes()] = fits[-1].layer(self._target.codes)
             return priors[labels.tobytes()]
 
-        linear = self._opinion(posterior_logits, check=check)
-        apart = separation(softmax(linear.logits))
-        if is_table and apart > BLEND.separations[0]:
-            # Classes that are cut from one continuum can be told apart, yet form no clusters.
-            apart = min(apart, neighbour_agreement(self.propagation.graph, linear.logits.argmax(axis=1)))
-        share = float(np.interp(apart, BLEND.separations, (0, 1)))
+        linear = self._opinion(posterior_logits)
+        share = self._clustering(softmax(linear.logits))
         is_unaided = fits[0].following < 0.5
-        if is_table and not share and not (is_unaided and check):
+        if is_table and not share and not is_unaided:
             return [linear], np.ones(1), fits[0]
-        graph = self._opinion(graph_logits, check=check)._replace(is_graph=True)
+        graph = self._opinion(graph_logits)._replace(is_graph=True)
         if not is_table:
             share = (1 + share) / 2 if advice.consensus else 1.0
-        elif is_unaided and check:
+        elif is_unaided:
             # On a few labels alone the posterior is too unsure to show how far the classes stand apart.
             share = max(share, self._held_out_share(graph))
         return [linear, graph], np.array([1 - share, share]), fits[0]
@@ -177,19 +188,35 @@ class Teacher:
         skill = (np.mean(graph.held_out.argmax(axis=1) == truth) - chance) / (1 - chance + 1 / count)
         return float(np.interp(skill, BLEND.held_out_skills, (0, 1)))
 
+    def _clustering(self, probabilities: Floats) -> float:
+        """Returns how surely the classes form separate clusters, from 0 to 1."""
+        apart = separation(probabilities)
+        if self._target.is_table and apart > BLEND.separations[0]:
+            # Classes that are cut from one continuum can be told apart, yet form no clusters.
+            apart = min(apart, neighbour_agreement(self.propagation.graph, probabilities.argmax(axis=1)))
+        return float(np.interp(apart, BLEND.separations, (0, 1)))
+
     def _shares(self, advice: Advice) -> Floats:
-        shares = among(advice.shares, advice.classes)
-        return (
-            shares
-            if self.given_shares is None
-            else among(with_given(shares, self.given_shares), advice.classes)
-        )
+        """Returns the partners' shares, unless they are given, or the rows form clusters of other sizes."""
+        shares, classes = among(advice.shares, advice.classes), advice.classes
+        if self.given_shares is not None:
+            return among(with_given(shares, self.given_shares), classes)
+        if advice.consensus is None:
+            return shares
+        logits = self._target.codes @ advice.consensus.mean[:, classes]
+        # One strong column makes clusters too, so the partners must find the classes themselves far apart.
+        if sureness := float(np.interp(separation(softmax(logits)), BLEND.separations, (0, 1))):
+            starts = softmax(logits), softmax(logits + intercepts_for(logits, shares[classes]))
+            memberships = clusters(logits, starts)
+            seen = memberships.mean(axis=0) + 1 / len(logits)
+            shares[classes] *= (seen / shares[classes]) ** min(sureness, self._clustering(memberships))
+        return among(shares, classes)
 
     def _offsets(
         self, logits: Floats, advice: Advice, posterior: Floats | None, *, has_graph: bool
     ) -> Floats:
         """Returns what gives the blend the posterior's class shares, or the given ones."""
-        shares = self._shares(advice) if posterior is None else softmax(posterior).mean(axis=0).clip(ABSENT)
+        shares = advice.shares if posterior is None else softmax(posterior).mean(axis=0).clip(ABSENT)
         if self.given_shares is not None:
             return intercepts_for(logits, among(with_given(shares, self.given_shares), advice.classes))
         if posterior is not None and np.array_equal(logits, posterior):
@@ -222,17 +249,17 @@ class Teacher:
 
         return self._opinion(logits), fitted[0]
 
-    def _opinion(self, logits: Callable[[Ints], Floats], *, check: bool = True) -> Opinion:
+    def _opinion(self, logits: Callable[[Ints], Floats]) -> Opinion:
         whole = logits(self.labels)
         held_out = np.zeros((len(self.checked), whole.shape[1]))
-        for fold in np.unique(self._folds) if check else ():
+        for fold in np.unique(self._folds):
             rows, labels = self.checked[self._folds == fold], self.labels.copy()
             labels[rows] = UNLABELLED
             held_out[self._folds == fold] = logits(labels)[rows]
         return Opinion(whole, held_out)
 
 
-def _usual_weights(opinions: list[Opinion], mixture: Floats, slopes: list[float] | float = 1.0) -> Floats:
+def _usual_weights(opinions: list[Opinion], mixture: Floats, slopes: list[float]) -> Floats:
     """The posterior's logits are calibrated but for `slopes`, and the graph's have no scale of their own."""
     spreads = np.array([spread_of(opinion.logits) for opinion in opinions])
     usual = np.where([opinion.is_graph for opinion in opinions], BLEND.graph_spread, spreads) * slopes

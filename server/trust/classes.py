@@ -5,9 +5,8 @@ from functools import reduce
 
 import numpy as np
 
-from fedcwan.common.arrays import Flags, Floats, softmax
+from fedcwan.common.arrays import Flags, Floats, Ints, softmax
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.server.learning.shares import are_picked_by_class
 from fedcwan.server.learning.target import Target
 from fedcwan.server.learning.views import Moments, SharedCodes
 from fedcwan.server.trust.findings import Findings
@@ -29,23 +28,23 @@ def classes_to_predict(target: Target, sources: Sequence[Findings], given_shares
         classes[moments.classes] = True
     doubtful = classes & (counts == 0) & (given_shares is None or np.isnan(given_shares))
     # Very few labels drawn at random can come out even by chance, and miss a class.
-    if (
-        target.shared
-        and doubtful.any()
-        and are_picked_by_class(counts)
-        and counts.max() >= DEFAULTS.blend.folds
-    ):
+    if target.shared and doubtful.any() and target.by_class and counts.max() >= DEFAULTS.blend.folds:
         recognised = np.concatenate([recognised_classes(own.summary) for own in sources if own.moments])
         classes &= ~doubtful | np.isin(np.arange(len(counts)), recognised)
-        shares = _mixture_shares(target.shared, reported, classes)
+        shares = _mixture_shares(target.shared, reported, classes, target.labels)
         classes[classes] = ~doubtful[classes] | (shares * len(shares) > VETTING.absent_share)
     return classes
 
 
-def _mixture_shares(shared: SharedCodes, reported: Sequence[Moments], classes: Flags) -> Floats:
+def _mixture_shares(shared: SharedCodes, reported: Sequence[Moments], classes: Flags, labels: Ints) -> Floats:
     """Returns the likeliest shares of Gaussians about the class means, by EM (Saerens and others 2002)."""
     sums, counts = reduce(np.add, (shared.spread(moments, len(classes)) for moments in reported))
-    means = (sums / np.maximum(counts, 1))[classes]
+    means, own = sums / np.maximum(counts, 1), shared.labelled(labels)
+    assert own is not None
+    # Each site centres its codes on its own classes, so the labelled ones must be lined up first.
+    means += (own.means - means[own.classes]).mean(axis=0)
+    means[own.classes] = (means[own.classes] + own.means) / 2
+    means = means[classes]
     logs = shared.values @ means.T - np.square(means).sum(axis=1) / 2
     # Likelihoods from many correlated columns are far too sure of themselves.
     likelihoods = softmax(logs / max(float((logs - logs.mean(axis=1, keepdims=True)).std()) / 4, 1))

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 from scipy.special import chdtr
 
+from fedcwan.common.arrays import Floats
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.server.learning.views import Moments, SharedCodes
 
@@ -38,10 +39,27 @@ def is_copy(shared: SharedCodes, first: Moments, second: Moments) -> bool:
     values = shared.values[:500, places[:500]]
     values = values / (values.std(axis=0) + 1e-12)
     degrees = (len(first.classes) - 1) * np.square(values).sum() ** 2 / np.square(values.T @ values).sum()
+    if first.within is not None and second.within is not None:
+        # Correlations give many more figures to compare, and so show a copy of part of the rows.
+        one = _correlations(first.within[np.ix_(ours, ours)])
+        other = _correlations(second.within[np.ix_(theirs, theirs)])
+        pairs = shared.columns[places][:, None] < shared.columns[places]
+        noise = (1 - one**2) ** 2 * (1 / first.counts.sum() + 1 / second.counts.sum()) + 1e-12
+        if (
+            pairs.any()
+            and (further := float(((one - other) ** 2 / noise)[pairs].mean())) < VETTING.copy_distance
+        ):
+            more = min(pairs.sum(), (degrees / (len(first.classes) - 1)) ** 2 / 2)
+            ratio, degrees = (degrees * ratio + more * further) / (degrees + more), degrees + more
     return bool(chdtr(degrees, degrees * ratio) < VETTING.copy_chance)
 
 
-def _within_variances(shared: SharedCodes, moments: Moments) -> np.ndarray:
+def _correlations(covariance: Floats) -> Floats:
+    spreads = np.sqrt(np.diag(covariance).clip(1e-9))
+    return np.asarray(covariance / np.outer(spreads, spreads))
+
+
+def _within_variances(shared: SharedCodes, moments: Moments) -> Floats:
     if moments.within is not None:
         return np.diag(moments.within).clip(1e-9)
     return np.asarray((shared.variances[moments.places] - np.square(moments.between).sum(axis=0)).clip(1e-9))

@@ -36,7 +36,8 @@ class Findings:
         self.flags[code] = sentence or code.sentence
 
     def exclude(self, code: ReasonCode, sentence: str | None = None) -> None:
-        self.is_believed, self.moments, self.view = False, None, None
+        self.is_believed, self.trust, self.moments, self.view = False, 0.0, None, None
+        self.columns = tuple(ColumnFinding(name=own.name, finding="dropped") for own in self.columns)
         self.flags = {code: sentence or code.sentence} | {k: v for k, v in self.flags.items() if k != code}
 
     def note(self, name: str, value: float | None, detail: str, *, checked: bool = True) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from fedcwan.common.arrays import Floats
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.server.learning.consensus import Pool, typical_scale
-from fedcwan.server.learning.shares import are_picked_by_class, partners_shares
+from fedcwan.server.learning.shares import partners_shares
 from fedcwan.server.learning.views import View
 from fedcwan.server.trust.odds import Predictive, Swap, share_density, swap_odds
 
@@ -27,10 +27,12 @@ class Sides:
 
 
 class _Sites:
-    def __init__(self, views: Mapping[str, View], labelled: View | None, n_classes: int) -> None:
+    def __init__(
+        self, views: Mapping[str, View], labelled: View | None, n_classes: int, by_class: bool
+    ) -> None:
         self._views, self._labelled, self._n_classes = views, labelled, n_classes
         self._scale = typical_scale(list(views.values()))
-        self._has_shares = labelled is not None and not are_picked_by_class(labelled.counts.astype(int))
+        self._has_shares = labelled is not None and not by_class
 
     def agreeing(self, names: Sequence[str]) -> tuple[dict[str, Swap], dict[str, Swap]]:
         """Returns those that stay and those that go, when the likeliest swap is taken out until none is."""
@@ -81,9 +83,9 @@ class _Sites:
         return partners_shares([(view.classes, view.counts, 1.0) for view in views], self._n_classes)
 
 
-def take_sides(views: Mapping[str, View], labelled: View | None, n_classes: int) -> Sides:
-    """`labelled` is the view of the target's own labelled rows."""
-    sites = _Sites(views, labelled, n_classes)
+def take_sides(views: Mapping[str, View], labelled: View | None, n_classes: int, *, by_class: bool) -> Sides:
+    """`labelled` is the view of the target's own labelled rows, which may be picked `by_class`."""
+    sites = _Sites(views, labelled, n_classes, by_class)
     kept, gone = sites.agreeing(list(views))
     sides = Sides({name: swap.odds for name, swap in (kept | gone).items()}, swapped=gone)
     believed = list(kept)

@@ -32,6 +32,11 @@ class Vetted:
     # Two groups of sources that contradict each other, and were both left out.
     tie: tuple[list[str], list[str]] | None = None
 
+    def overrule(self) -> None:
+        for source in (source for source in self.sources.values() if source.is_believed):
+            sentence = "The target differs so much that its own labels do better alone. That is no fault."
+            source.exclude(ReasonCode.LESS_RELEVANT, sentence)
+
 
 def vet(summaries: Mapping[str, Summary], target: Target, alone: Floats | None) -> Vetted:
     """`alone` holds the soft labels that the target reaches by itself, if it can."""
@@ -84,6 +89,9 @@ class _SharedColumns:
     def __init__(self, vetted: Vetted, target: Target, shared: SharedCodes) -> None:
         self._vetted, self._shared, self._study = vetted, shared, target.study
         self._sources, self._width = vetted.sources, target.codes.shape[1]
+        self._by_class = target.by_class
+        # Labels of every class alike, but for some, suggest that the target lacks those.
+        self._classes = np.flatnonzero(target.label_counts | (not target.by_class))
         names = [column.name for column in target.study.shared_columns]
         self._unrelated_limit = DECISIVE if are_numbered(names) else FAULT
         self._labelled = shared.view(own) if (own := shared.labelled(target.labels)) else None
@@ -161,6 +169,9 @@ class _SharedColumns:
         shared, moments = self._shared, source.moments
         assert moments is not None
         columns = np.unique(shared.columns[moments.places])
+        # Classes cause correlations, so those of sites with other classes say nothing of the columns.
+        if len(np.setxor1d(moments.classes, self._classes)) * 4 > len(self._classes):
+            return columns[:0]
         factors, wrong = np.full(len(columns), -np.inf), []
         while shared.is_table and shared.axes is None and moments.within is not None and len(moments.places):
             columns, factors = reversed_factors(shared, moments, others)
@@ -180,14 +191,16 @@ class _SharedColumns:
         elif wrong:
             self._use(source, moments)
             names = listed([self._study.shared_columns[column].name for column in sorted(wrong)])
-            sentence = f"Its {names} seems to run the other way than the target's, and is not taken from it."
+            sentence = (
+                f"These of its columns seem to run opposite to the target's, and were dropped: {names}."
+            )
             source.flag(ReasonCode.COLUMNS_DISAGREE, sentence)
         return columns[factors < -DECISIVE] if unrelated < -DECISIVE else columns[:0]
 
     def _check_classes(self) -> None:
         if not (views := {name: source.view for name, source in self._sources.items() if source.view}):
             return
-        sides = take_sides(views, self._labelled, len(self._study.classes))
+        sides = take_sides(views, self._labelled, len(self._study.classes), by_class=self._by_class)
         detail = (
             "The log odds that its classes are swapped, judged by the other sites and the target's labels."
         )

@@ -66,6 +66,8 @@ class Weighing:
             return code, "It shares no usable column, so it only tells of the classes. That is no fault."
         if source.view is None:
             code = ReasonCode.WEAK_SIGNAL
+        elif source.view.counts.min() < DEFAULTS.vetting.few_rows:
+            code = ReasonCode.LESS_INFORMATIVE
         elif (
             self._views[name].strength ** 2
             < DOWN_WEIGHTED_UNDER * max(v.strength for v in self._views.values()) ** 2

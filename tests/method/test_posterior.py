@@ -96,7 +96,8 @@ def test_partners_that_agree_on_shares_pass_them_on_and_others_are_drawn_to_even
     ],
 )
 def test_equal_counts_mean_that_labels_were_picked_by_class(counts, expected):
-    assert are_picked_by_class(np.array(counts)) is expected
+    assert are_picked_by_class(np.array(counts), 100) is expected
+    assert not are_picked_by_class(np.array(counts), sum(counts))
 
 
 @seeded

@@ -87,3 +87,19 @@ def test_the_command_takes_shares_and_predict_repeats_a_table_s_predictions(fedc
     first = pd.read_csv("run/predictions.csv")
     assert first["p_died"].mean() == pytest.approx(0.35, abs=0.002)
     pd.testing.assert_frame_equal(first, pd.read_csv("again.csv"))
+
+
+def test_rows_that_plainly_form_clusters_of_other_sizes_set_the_shares():
+    X, y = ward(0, share=0.5, distance=5)
+    assert (fit(X, None, partners(share=0.05, distance=5)).transduction_ == y).mean() > 0.95
+
+
+def test_a_list_of_known_cases_says_nothing_of_the_shares():
+    X, y = ward(0, share=0.5)
+    cases = np.where((y == "died") & (np.arange(2000) < 120), y, None)
+    assert death_rate(fit(X, cases, partners(share=0.5)), pd.isna(cases)) == pytest.approx(0.5, abs=0.05)
+
+
+def test_a_target_that_is_labelled_whole_has_its_own_shares_even_if_they_are_even():
+    X, y = ward(0, 400, share=0.5)
+    assert fit(X, y, partners(share=0.05)).predict_proba(X)[:, 0].mean() == pytest.approx(0.5, abs=0.03)

@@ -145,3 +145,22 @@ def test_a_summary_that_cannot_be_true_is_told_from_one_that_can():
     assert is_plausible(summary)
     for change in ({"covariance": -summary.covariance}, {"code_means": 10 * summary.code_means}):
         assert not is_plausible(summary.model_copy(update=change))
+
+
+def test_a_copy_of_most_of_a_partner_s_rows_does_not_break_a_tie():
+    values, labels = swapped(rising(2, 6))
+    partners = {"a": rising(1, 6), "b": (values, labels), "c": (values[:320], labels[:320])}
+    with pytest.raises(InputError, match="contradict each other"):
+        fit(rising(0, 6)[0], None, partners)
+
+
+def test_partners_with_classes_that_the_target_lacks_cost_nothing():
+    X, y = site(0, classes=4, strength=2.5)
+    X, y = X[y < 2], y[y < 2]
+    model = fit(
+        X,
+        few(y, 5),
+        {name: site(seed, classes=4, strength=2.5) for name, seed in zip("ab", (1, 2), strict=True)},
+    )
+    assert accuracy(model, y) > 0.98
+    assert flags(model) == {"a": [], "b": []}

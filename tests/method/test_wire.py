@@ -153,3 +153,23 @@ def test_the_statistics_use_every_row():
         changed = X.copy()
         changed.loc[row, "age"] *= -1
         assert not np.array_equal(whole, summary(changed, y).code_means)
+
+
+@pytest.mark.parametrize("people", [1, 4])
+def test_the_covariance_does_not_show_the_few_in_whom_two_traits_differ(people):
+    X, y = site(1)
+    X = X.assign(smoker=np.arange(300) % 2, ever=np.arange(300) % 2)
+    X.loc[range(0, 2 * people, 2), "ever"] = 1
+    changed = X.copy()
+    changed.loc[0, "age"] += 2
+    first = summary(X, y)
+    assert first.covariance.size
+    assert_indistinguishable(first, summary(changed, y))
+
+
+def test_the_one_row_off_a_small_class_s_usual_value_leaves_no_trace():
+    X, y = site(1)
+    X, y = X[(y > 0) | (few(y, 8) >= 0)].assign(score=10.0), y[(y > 0) | (few(y, 8) >= 0)]
+    X.loc[y > 0, "score"] = 5 + np.arange(200) % 6
+    odd = X.index == X.index[y == 0][0]
+    assert_indistinguishable(*(summary(X.assign(score=X["score"].mask(odd, value)), y) for value in (1, 4)))

@@ -21,7 +21,7 @@ from fedcwan.server.learning.propagation import pooled_similarity
 from fedcwan.server.learning.shares import among, partners_shares
 from fedcwan.server.learning.target import Target
 
-MOST_ROWS = 640
+MOST_ROWS = 1200
 # The largest class over the smallest, in a thinned target.
 SKEW = 10
 # Files of these kinds have the same columns in every domain. Word counts may not.

@@ -35,5 +35,7 @@ def scores_from(
     teacher = Teacher(target)
     advice = Weighing(sources, target).advice()
     lesson = teacher.teach(advice) if advice else teacher.alone
+    if vetted and advice and advice.consensus and lesson and teacher.is_outdone(lesson):
+        lesson = teacher.alone
     logits = lesson.logits if lesson else np.zeros((len(target.labels), len(draw.classes)))
     return draw.scores(softmax(logits), count)

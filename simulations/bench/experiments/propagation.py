@@ -1,11 +1,11 @@
 """Fits the propagation's weights, with and without each data set, and switches each mechanism off."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats
+from fedcwan.common.arrays import Floats, Ints
 from fedcwan.common.defaults import DEFAULTS, PropagationWeights
 from fedcwan.common.errors import InputError
 from fedcwan.server.learning.propagation import Propagation
@@ -24,33 +24,34 @@ DATA_SETS = ("office31", "office_caltech10", "reuters")
 FITTING_SEED, SCORING_SEED = 11, 12
 # Where the search starts, in the order that it goes.
 START: dict[str, float] = {
-    "refit_weight": 1.0,
+    "neighbour_weight": 2.0,
+    "refit_weight": 2.0,
+    "size_weight": 2.0,
+    "first_weight": 2.0,
+    "evidence_weight": 0.5,
     "refit_decay": 0.5,
-    "evidence_weight": 1.0,
-    "first_weight": 1.0,
-    "size_weight": 1.0,
-    "neighbour_weight": 1.0,
-    "prior_weight": 1.0,
-    "similarity_labels": 10.0,
+    "prior_weight": 10.0,
+    "similarity_labels": 20.0,
     "kernel_ridge": 0.1,
     "passes": 3,
     "stretch": 1.0,
     "whitening": 1.0,
-    "refit_ridge": 1.0,
     "hub_discount": 1.0,
-    "second_graph": 1.0,
-    "neighbours": 10,
-    "smoothing_steps": 1,
+    "neighbours": 15,
+    "smoothing_steps": 2,
 }
 # Changing one of these needs new graphs.
 LABEL_FREE = tuple(START)[tuple(START).index("stretch") :]
 # The step of each sweep, as a factor, and the points of accuracy that a step must gain.
-FACTORS = (1.5, 1.5)
+FACTORS = (2.0, 1.4)
 LEAST_GAIN = 0.01
+# In the search, a row that is right or wrong by less than this share of the mean margin counts in part.
+SOFTNESS = 0.15
+# Beside a real site with its own class sizes, what a thinned or a generated target counts in the search.
+THINNED, GENERATED = 0.5, 0.25
 ABLATIONS: dict[str, dict[str, float]] = {
     "nothing": {},
     "hub discount": {"hub_discount": 0},
-    "second graph": {"second_graph": 0},
     "stretch": {"stretch": 0},
     "whitening": {"whitening": 0},
     "smoothing": {"smoothing_steps": 0},
@@ -65,6 +66,18 @@ ABLATIONS: dict[str, dict[str, float]] = {
 }
 
 
+def hard_accuracy(logits: Floats, truth: Ints) -> float:
+    return float(100 * np.mean(logits.argmax(axis=1) == truth))
+
+
+def soft_accuracy(logits: Floats, truth: Ints) -> float:
+    """Like the accuracy, it ignores the logits' scale, but it does not jump when a row changes sides."""
+    second, first = np.sort(logits, axis=1)[:, -2:].T
+    own = logits[np.arange(len(truth)), truth]
+    margins = own - np.where(own == first, second, first)
+    return float(50 + 50 * np.tanh(margins / (SOFTNESS * np.mean(first - second))).mean())
+
+
 class Scorer:
     """Scores weights on some draws, and keeps the last graphs."""
 
@@ -72,29 +85,36 @@ class Scorer:
         self._draws = draws
         self._propagations: list[Propagation] = []
 
+    def objective(self, weights: PropagationWeights) -> float:
+        """The targets' mean soft accuracy, whatever their numbers of rows."""
+        worth = [
+            (THINNED if draw.is_skewed else 1) * (GENERATED if draw.prior is None else 1)
+            for draw in self._draws
+        ]
+        return float(np.average(_means(self._scores(weights, soft_accuracy)), weights=worth))
+
     def accuracy(self, weights: PropagationWeights) -> float:
-        """Over all unlabelled rows."""
-        right, scored = self._counts(weights).sum(axis=(1, 2))
-        return float(100 * right / scored)
+        """The mean over the targets."""
+        return float(_means(self._scores(weights, hard_accuracy)).mean())
 
     def by_setting(self, weights: PropagationWeights) -> list[float]:
-        """Of all rows, of the first setting's whole and thinned targets, and of each other setting."""
-        counts = self._counts(weights)
-        settings = counts.sum(axis=2)
-        right, scored = np.column_stack([settings.sum(axis=1), counts[:, 0], settings[:, 1:]])
-        return [float(share) for share in 100 * right / scored]
+        """Of all settings, of the first setting's whole and thinned targets, and of each other setting."""
+        scores = self._scores(weights, hard_accuracy)
+        is_skewed = np.array([draw.is_skewed for draw in self._draws])
+        columns = _means(scores), scores[~is_skewed, 0], scores[is_skewed, 0], *scores.T[1:]
+        return [float(column.mean()) for column in columns]
 
-    def _counts(self, weights: PropagationWeights) -> Floats:
-        """The right and the scored rows, by setting and by whether the target is thinned."""
-        counts = np.zeros((2, len(SETTINGS), 2))
-        for draw, propagation in zip(self._draws, self._prepared(weights), strict=True):
+    def _scores(self, weights: PropagationWeights, measure: Callable[[Floats, Ints], float]) -> Floats:
+        """By target and setting, on the unlabelled rows. NaN where a target lacks the setting."""
+        scores = np.full((len(self._draws), len(SETTINGS)), np.nan)
+        for own, draw, propagation in zip(scores, self._draws, self._prepared(weights), strict=True):
             propagation.weights = weights
             for setting, labels in draw.labels:
                 classes = np.isin(np.arange(draw.n_classes), labels) | setting.has_prior
-                guesses = propagation.logits(labels, classes, *draw.advice(setting)).argmax(axis=1)
-                right = (guesses == draw.truth)[labels < 0]
-                counts[:, SETTINGS.index(setting), int(draw.is_skewed)] += right.sum(), len(right)
-        return counts
+                logits = propagation.logits(labels, classes, *draw.advice(setting))
+                score, at = measure(logits[labels < 0], draw.truth[labels < 0]), SETTINGS.index(setting)
+                own[at] = np.nansum([own[at], score / setting.draws])
+        return scores
 
     def _prepared(self, weights: PropagationWeights) -> list[Propagation]:
         if not self._propagations or any(
@@ -109,6 +129,12 @@ class Scorer:
         return self._propagations
 
 
+def _means(scores: Floats) -> Floats:
+    """Each target's mean over all its draws of labels."""
+    draws = np.isfinite(scores) * [setting.draws for setting in SETTINGS]
+    return np.asarray(np.average(np.nan_to_num(scores), axis=1, weights=draws))
+
+
 def changed(weights: PropagationWeights, values: dict[str, float]) -> PropagationWeights:
     return replace(weights, **values)  # type: ignore[arg-type]
 
@@ -116,7 +142,7 @@ def changed(weights: PropagationWeights, values: dict[str, float]) -> Propagatio
 def fit(draws: Sequence[Draw]) -> PropagationWeights:
     """Coordinate search: each weight in turn is multiplied or divided for as long as that pays."""
     scorer, weights = Scorer(draws), changed(DEFAULTS.propagation, START)
-    best = scorer.accuracy(weights)
+    best = scorer.objective(weights)
     tried = {weights}
     for factor in FACTORS:
         for name in START:
@@ -125,8 +151,8 @@ def fit(draws: Sequence[Draw]) -> PropagationWeights:
                     trial := changed(weights, {name: _stepped(getattr(weights, name), step)})
                 ) not in tried:
                     tried.add(trial)
-                    if (accuracy := scorer.accuracy(trial)) > best + LEAST_GAIN:
-                        weights, best = trial, accuracy
+                    if (score := scorer.objective(trial)) > best + LEAST_GAIN:
+                        weights, best = trial, score
     return weights
 
 
@@ -176,7 +202,7 @@ def _left_out(fits: dict[str | None, PropagationWeights], scoring: dict[str, lis
         "Accuracy on each data set",
         ["Data set", "At the start", "Fitted without it", "Fitted with it"],
         rows,
-        ["Over all settings, on draws that no fit saw."],
+        ["The mean over targets and settings, on draws that no fit saw."],
         decimals=2,
     )
 

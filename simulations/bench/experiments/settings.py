@@ -24,7 +24,7 @@ CANDIDATES = {
     "prior_degrees": (2.0, 8.0),
     "ridge": (0.05, 0.2),
     "shrinkage": (0.1, 0.4),
-    "intercept_variance": (0.35, 1.4),
+    "intercept_variance": (0.25, 1.0),
     "step_odds": (3.0, 12.0),
     "step_variance": (3.0, 8.0),
     "bend_scale": (0.25, 0.6),
