@@ -54,7 +54,7 @@ class PosteriorSettings:
     # and has this many times the variance.
     step_variance: float = 5.0
     # Alone, a component's prior variance is this power of its own: classes are often why columns vary.
-    component_power: float = 0.5
+    component_power: float = 0.75
     # The probability that a site has nothing in common with the others.
     unrelated_probability: float = 0.03
 
