@@ -34,7 +34,7 @@ class SmallGroups:
         # The categories whose rows are merged, and the part of a merged row that each one gets.
         self._parts = np.zeros(present.shape)
         self._merged = np.zeros(present.shape, dtype=bool)
-        carriers = np.where(greatest == 1, at_greatest, 0) * ~self._empty
+        self._carriers = carriers = np.where(greatest == 1, at_greatest, 0) * ~self._empty
         for block in shared.category_blocks:
             for row, sizes in enumerate(carriers[:, block]):
                 self._merged[row, block], self._parts[row, block] = self._merge(sizes)
@@ -62,17 +62,30 @@ class SmallGroups:
             own[is_merged] = self._parts[labels[is_merged], block]
         return np.where(self._empty[labels], np.nan, variables)
 
-    def restored(self, sums: Floats, variables: Ints) -> Floats:
-        """Returns class sums of codes of `variables`, with the stand-in count moved off each pinned end.
+    def merged_scatter(self, variables: Ints) -> Floats:
+        """Returns the scatter that merged rows would have, were each in one category as its parts say."""
+        scatter = np.zeros((len(variables),) * 2)
+        for block in self._shared.category_blocks:
+            own = np.flatnonzero((variables >= block.start) & (variables < block.stop))
+            parts = self._parts[:, variables[own]]
+            rows = (self._carriers * self._merged)[:, block].sum(axis=1)
+            scatter[np.ix_(own, own)] = np.diag(rows @ parts) - (parts.T * rows) @ parts
+        return scatter
 
-        Those rows get the mean code of the other classes' rows that are off that end.
+    @property
+    def stand_in(self) -> float:
+        return (self._min_rows - 1) / 2
+
+    def steps_off_end(self, sums: Floats, variables: Ints) -> Floats:
+        """Returns what a row that stands in for a rare trait adds to each pinned cell's code.
+
+        It gets the mean code of the other classes' rows that are off that end. `sums` are by class.
         """
         present, pinned = self._present[:, variables], self._pinned[:, variables]
         at_end = np.where(self._is_low, *self._at_ends.sum(axis=1))[:, variables]
         off_end, end_codes = present.sum(axis=0) - at_end, sums / np.maximum(present, 1)
         off_codes = (sums.sum(axis=0) - at_end * end_codes) / np.maximum(off_end, 1)
-        moved = (self._min_rows - 1) / 2
-        return np.asarray(sums + (pinned & (off_end > 0)) * moved * (off_codes - end_codes))
+        return np.asarray((pinned & (off_end > 0)) * (off_codes - end_codes))
 
     def _count(self, least: Floats, greatest: Floats) -> Floats:
         """Returns each cell's rows with a value, with the variable's least, and with its greatest."""
@@ -99,7 +112,7 @@ class SmallGroups:
             return merged, np.zeros(len(sizes))
         # The first, for a choice by size would tell of the sizes.
         common = np.flatnonzero(sizes >= self._min_rows)[:1]
-        parts = merged * (self._min_rows - 1) / 2
+        parts = merged * self.stand_in
         merged[common] = True
         total = sizes[merged].sum()
         if not len(common) or total < 2 * self._min_rows or total < parts.sum():

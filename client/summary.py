@@ -93,11 +93,16 @@ class _Moments:
         )
 
     def statistics(self, *, covariance: bool) -> ClassStatistics:
-        within = np.zeros((0, 0))
+        variables, groups, within = self._coding.variables[self._codes], self._groups, np.zeros((0, 0))
+        steps = groups.steps_off_end(self._sums, variables)
         if covariance:
-            within = (self._scatter + self._scatter.T) / (2 * (len(self._labels) - len(self._sizes)))
+            # The stand-ins vary as real rows would, or their means would look far surer than they are.
+            scatter = self._scatter + np.diag(groups.stand_in * np.square(steps).sum(axis=0))
+            if (coding := self._coding.coding) is not None:
+                scatter += groups.merged_scatter(variables) * np.outer(*[coding.scales[variables]] * 2)
+            within = (scatter + scatter.T) / (2 * (len(self._labels) - len(self._sizes)))
             within /= np.outer(self._scales, self._scales)
-        sums = self._groups.restored(self._sums, self._coding.variables[self._codes])
+        sums = self._sums + groups.stand_in * steps
         centred = sums / self._sizes - sums.sum(axis=0) / self._counts.sum(axis=0)
         means, measures = np.where(self._counts > 0, centred, 0) / self._scales, self._shared.measures
         withheld = self._groups.withheld[:, : len(measures)]

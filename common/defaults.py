@@ -13,6 +13,8 @@ class CodeSettings:
     score_limit: float = 3.0
     # The spread of a bend beside a value's 1: most effects are nearly straight.
     bend_scale: float = 0.4
+    # The step of an empty cell's indicator, under a category's: sites leave cells empty for other reasons.
+    gap_scale: float = 1.0
     # A rarer category, or a straighter bend, is scaled as if it had this variance, and so stays small.
     least_variance: float = 0.04
 

@@ -32,8 +32,8 @@ class Coding(NamedTuple):
     bends: Floats
 
     @classmethod
-    def fit(cls, variables: Floats, is_number: Flags) -> Self:
-        """Returns the coding that these rows imply. A variable that does not vary gets the code 0."""
+    def fit(cls, variables: Floats, is_number: Flags, gaps: int) -> Self:
+        """Returns the coding that these rows imply. The last `gaps` variables mark empty cells."""
         numbers = np.flatnonzero(is_number)
         ordered = np.sort(variables[:, numbers].astype(np.float64), axis=0)
         knots = _quantile_means(ordered)
@@ -47,6 +47,7 @@ class Coding(NamedTuple):
         origins[~is_number] = shares
         # Halfway to unit variance: rare categories tend to have larger effects, but are known less well.
         scales[~is_number] = np.maximum(shares * (1 - shares), DEFAULTS.codes.least_variance) ** -0.25
+        scales[len(scales) - gaps :] = DEFAULTS.codes.gap_scale
         return cls(origins, scales, numbers, knots, heights, numbers[has_bend], _bends(heights[has_bend]))
 
     def __call__(self, variables: Floats) -> Floats:
@@ -75,7 +76,7 @@ class TableCoding(NamedTuple):
         gapped = np.flatnonzero(np.isnan(values).any(axis=0))
         variables = _variables(values, category_counts, gapped)
         is_number = np.arange(variables.shape[1]) < np.count_nonzero(category_counts == 0)
-        return cls(category_counts, gapped, Coding.fit(variables, is_number))
+        return cls(category_counts, gapped, Coding.fit(variables, is_number, len(gapped)))
 
     def __call__(self, values: Floats) -> Floats:
         return self.coding(_variables(values, self.category_counts, self.gapped))

@@ -78,7 +78,8 @@ class SharedVariables:
         """Returns the coding that these rows of the variables imply."""
         if self.study.shared_as_features:
             return SharedCoding(None, self.indices, np.arange(len(self.measures)))
-        coding = Coding.fit(variables, self.is_number & (np.arange(len(self.is_number)) < len(self.measures)))
+        is_number = self.is_number & (np.arange(len(self.is_number)) < len(self.measures))
+        coding = Coding.fit(variables, is_number, len(self.gapped))
         indices = np.concatenate([self.indices, self.study.first_bend + self.measures[coding.bent]])
         return SharedCoding(coding, indices, np.concatenate([np.arange(variables.shape[1]), coding.bent]))
 

@@ -59,8 +59,6 @@ class View:
     design: Floats
     # Directions by classes, centred over the classes.
     means: Floats
-    # The log density of `means` were the codes uncorrelated noise.
-    uncorrelated_noise: float
     # The factor, already in `design`, by which the site's classes stand further apart than usual.
     strength: float = 1.0
 
@@ -144,6 +142,12 @@ class SharedCodes:
         means = class_averages(self.values[known], members).astype(float)
         return Moments(classes, counts.astype(float), np.arange(len(self.indices)), means, None)
 
+    def independent_codes(self, places: Ints) -> float:
+        """Returns how many uncorrelated codes those are worth (Satterthwaite), judged on a sample."""
+        values = self.values[:500, places[:500]]
+        values = values / (values.std(axis=0) + 1e-12)
+        return float(np.square(values).sum() ** 2 / (np.square(values.T @ values).sum() + 1e-12)) or 1.0
+
     def spread(self, moments: Moments, n_classes: int) -> Floats:
         """Returns the means, and 1 where there is one, with shape (2, the study's classes, codes)."""
         table, cells = np.zeros((2, n_classes, len(self.indices))), np.ix_(moments.classes, moments.places)
@@ -168,7 +172,7 @@ class SharedCodes:
         floor = variances if self.axes is None else np.full(len(total), np.trace(within) / len(total))
         within = (1 - shrinkage) * within + shrinkage * np.diag(floor)
         contrasts = (means - means.mean(axis=0)).T
-        return _whitened(moments, contrasts, within, np.linalg.solve(ridged, cross), variances)
+        return _whitened(moments, contrasts, within, np.linalg.solve(ridged, cross))
 
 
 def _within_from_total(total: Floats, ridged: Floats, between: Floats, rows: float) -> Floats:
@@ -180,14 +184,10 @@ def _within_from_total(total: Floats, ridged: Floats, between: Floats, rows: flo
     return np.asarray(directions * sizes.clip(0) @ directions.T)
 
 
-def _whitened(
-    moments: Moments, contrasts: Floats, within: Floats, regression: Floats, variances: Floats
-) -> View:
+def _whitened(moments: Moments, contrasts: Floats, within: Floats, regression: Floats) -> View:
     noise = float(np.mean(1 / moments.counts))
     root = np.linalg.cholesky(within)
     design = root.T @ regression / np.sqrt(noise)
     directions = np.linalg.eigh(design @ design.T)[1]
     means = directions.T @ np.linalg.solve(root, contrasts) / np.sqrt(noise)
-    log_ratio = np.log(np.diag(root) ** 2 / variances).sum() * (len(moments.classes) - 1)
-    uncorrelated = (log_ratio - (contrasts**2 / variances[:, None]).sum() / noise) / 2
-    return View(moments.classes, moments.counts, directions.T @ design, means, float(uncorrelated))
+    return View(moments.classes, moments.counts, directions.T @ design, means)

@@ -35,10 +35,8 @@ def is_copy(shared: SharedCodes, first: Moments, second: Moments) -> bool:
     ratio = float(np.mean(differences**2 / noise))
     if ratio > VETTING.copy_distance:
         return False
-    # Satterthwaite's degrees of freedom, for correlated codes.
-    values = shared.values[:500, places[:500]]
-    values = values / (values.std(axis=0) + 1e-12)
-    degrees = (len(first.classes) - 1) * np.square(values).sum() ** 2 / np.square(values.T @ values).sum()
+    codes = shared.independent_codes(places)
+    degrees = (len(first.classes) - 1) * codes
     if first.within is not None and second.within is not None:
         # Correlations give many more figures to compare, and so show a copy of part of the rows.
         one = _correlations(first.within[np.ix_(ours, ours)])
@@ -49,7 +47,7 @@ def is_copy(shared: SharedCodes, first: Moments, second: Moments) -> bool:
             pairs.any()
             and (further := float(((one - other) ** 2 / noise)[pairs].mean())) < VETTING.copy_distance
         ):
-            more = min(pairs.sum(), (degrees / (len(first.classes) - 1)) ** 2 / 2)
+            more = min(pairs.sum(), codes**2 / 2)
             ratio, degrees = (degrees * ratio + more * further) / (degrees + more), degrees + more
     return bool(chdtr(degrees, degrees * ratio) < VETTING.copy_chance)
 

@@ -5,12 +5,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.optimize import linear_sum_assignment
-from scipy.special import logsumexp
+from scipy.special import chdtrc, logsumexp
 
 from fedcwan.common.arrays import Floats, Ints
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.server.learning.consensus import Gaussian
-from fedcwan.server.learning.views import View
+from fedcwan.server.learning.views import Moments, SharedCodes, View
 
 MODEL, VETTING = DEFAULTS.posterior, DEFAULTS.vetting
 
@@ -76,8 +76,24 @@ def signal_odds(view: View, others: Gaussian) -> float:
     predictive = Predictive(view, others)
     order = predictive.best_order()
     signal = np.logaddexp(predictive.log_density(), predictive.log_density(order) + _log_prior(order))
-    noise = np.logaddexp(-np.square(view.means).sum() / 2, view.uncorrelated_noise) - np.log(2)
-    return float(signal - noise)
+    return float(signal + np.square(view.means).sum() / 2)
+
+
+def signal_bound(shared: SharedCodes, moments: Moments) -> float:
+    """Returns the most that `signal_odds` may claim for a site that sent no covariance.
+
+    The target's stands in for it there, and noise looks like signal wherever the two differ. The plain sum of
+    squares between the classes does not depend on it. The bound is Sellke, Bayarri and Berger's (2001).
+    """
+    if moments.within is not None:
+        return np.inf
+    ratio = (
+        np.mean(np.square(moments.between).sum(axis=0) / shared.variances[moments.places])
+        * moments.counts.sum()
+    )
+    codes = shared.independent_codes(moments.places)
+    chance = np.clip(chdtrc(codes * (len(moments.classes) - 1), codes * ratio), 1e-300, 1 / np.e)
+    return float(-np.log(-np.e * chance * np.log(chance)))
 
 
 def swap_odds(view: View, others: Gaussian, shares: Floats | None) -> Swap:

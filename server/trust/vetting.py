@@ -17,7 +17,7 @@ from fedcwan.server.trust.copies import find_copies
 from fedcwan.server.trust.correlations import are_numbered, reversed_factors, unrelated_factor
 from fedcwan.server.trust.findings import Findings
 from fedcwan.server.trust.geometry import judge_geometry, target_similarity
-from fedcwan.server.trust.odds import Swap, signal_odds
+from fedcwan.server.trust.odds import Swap, signal_bound, signal_odds
 from fedcwan.server.trust.sides import take_sides
 from fedcwan.server.trust.skill import is_plausible, skill_of
 
@@ -120,9 +120,14 @@ class _SharedColumns:
     def _check_signal(self) -> None:
         """First, or a source of pure noise would drag the scale to 0, and make a sound one look odd."""
         views = {name: source.view for name, source in self._sources.items() if source.view}
+        bounds = {
+            name: signal_bound(self._shared, own.moments)
+            for name, own in self._sources.items()
+            if own.moments
+        }
         n_classes = len(self._study.classes)
         odds = {
-            name: signal_odds(view, Pool(self._width, n_classes, 1.0).posterior())
+            name: min(signal_odds(view, Pool(self._width, n_classes, 1.0).posterior()), bounds[name])
             for name, view in views.items()
         }
         # Agreement with the other sites can show a signal that is too weak to show by itself.
@@ -136,7 +141,7 @@ class _SharedColumns:
                 pool.add(view)
             for name in doubtful:
                 pool.add(views[name], -(name in clear))
-                odds[name] = signal_odds(views[name], pool.posterior())
+                odds[name] = min(signal_odds(views[name], pool.posterior()), bounds[name])
                 pool.add(views[name], name in clear)
         # Where the shared columns leave it open, real labels are believed.
         weak = [

@@ -20,9 +20,7 @@ seeded = settings(max_examples=30, deadline=None, derandomize=True, database=Non
 def random_view(rng, width, classes):
     design = rng.uniform(0.5, 3, (3, 1)) * np.linalg.qr(rng.standard_normal((width, 3)))[0].T
     means = rng.standard_normal((3, len(classes)))
-    return View(
-        np.array(classes), np.full(len(classes), 50.0), design, means - means.mean(1, keepdims=True), 0
-    )
+    return View(np.array(classes), np.full(len(classes), 50.0), design, means - means.mean(1, keepdims=True))
 
 
 @pytest.mark.parametrize("classes", [[[0, 1, 2]] * 3, [[0, 1], [1, 2], [0, 1, 2]], [[0, 2]]])
@@ -49,7 +47,7 @@ def test_leverage_is_how_far_the_fit_moves_with_a_view():
     first = views[0]
     for direction in range(3):
         step = np.outer(np.eye(3)[direction], [1, -1])
-        views[0] = View(first.classes, first.counts, first.design, first.means + step, 0)
+        views[0] = View(first.classes, first.counts, first.design, first.means + step)
         moved += (first.design @ (pooled(views, ones, ones, 1.0, 2).mean - before.mean))[direction, 0]
     assert leverage(first, before, 1.0) == pytest.approx(moved)
 
