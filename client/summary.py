@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedcwan.client.isolation import are_isolated
+from fedcwan.client.isolation import are_isolated, hat_precision, rounded
 from fedcwan.client.small_groups import SmallGroups
 from fedcwan.common.arrays import Flags, Floats, Ints, Matrix, class_sums, dense, row_blocks, sample_rows
 from fedcwan.common.data.shared_codes import SharedVariables
@@ -18,7 +18,7 @@ from fedcwan.common.study import Study
 # With fewer, a covariance comes close to giving the rows back.
 ROWS_PER_CODE = 3
 # Leaving rows out can isolate others. After this many tries, no covariance is sent.
-ATTEMPTS = 5
+ATTEMPTS = 10
 
 
 class ClassStatistics(NamedTuple):
@@ -84,12 +84,12 @@ class _Moments:
 
     def isolated(self) -> Flags:
         means, rows = self._sums / self._sizes, len(self._labels)
-        precision = np.linalg.pinv(self._scatter, rtol=1e-9, hermitian=True)
+        precision, total = hat_precision(self._scatter / np.outer(self._scales, self._scales))
+        residuals = (
+            (dense(codes) - means[self._labels[block]]) / self._scales for block, codes in self._blocks()
+        )
         return np.concatenate(
-            [
-                are_isolated(dense(codes) - means[self._labels[block]], precision, rows, self._min_rows)
-                for block, codes in self._blocks()
-            ]
+            [are_isolated(own, precision, total / rows, self._min_rows) for own in residuals]
         )
 
     def statistics(self, *, covariance: bool) -> ClassStatistics:
@@ -100,8 +100,8 @@ class _Moments:
             scatter = self._scatter + np.diag(groups.stand_in * np.square(steps).sum(axis=0))
             if (coding := self._coding.coding) is not None:
                 scatter += groups.merged_scatter(variables) * np.outer(*[coding.scales[variables]] * 2)
-            within = (scatter + scatter.T) / (2 * (len(self._labels) - len(self._sizes)))
-            within /= np.outer(self._scales, self._scales)
+            within = scatter / (np.outer(self._scales, self._scales) * (len(self._labels) - len(self._sizes)))
+            within = rounded(within, len(self._labels), self._min_rows)
         sums = self._sums + groups.stand_in * steps
         centred = sums / self._sizes - sums.sum(axis=0) / self._counts.sum(axis=0)
         means, measures = np.where(self._counts > 0, centred, 0) / self._scales, self._shared.measures

@@ -47,6 +47,8 @@ class PosteriorSettings:
     ridge: float = 0.1
     # How far a covariance within classes is drawn to the target's variances; it bounds what a leak can teach.
     shrinkage: float = 0.2
+    # The same where a site sent none, and the target's stands in for it: that is only half believed.
+    stand_in_shrinkage: float = 0.5
     # The same for counts and deep features, whose covariance differs far more between sites.
     feature_shrinkage: float = 0.85
     # The variance of a class's log share between sites: an outcome is often twice as common, or half.

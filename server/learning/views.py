@@ -166,9 +166,10 @@ class SharedCodes:
             means, between = means @ axes / part, between @ axes / part
             variances, within = np.full(len(total), self.variances.mean()), None
         ridged = total + MODEL.ridge * np.eye(len(total))
+        shrinkage = MODEL.stand_in_shrinkage if within is None else MODEL.shrinkage
+        shrinkage = shrinkage if self.is_table else MODEL.feature_shrinkage
         if within is None:
             within = _within_from_total(total, ridged, between, moments.counts.sum())
-        shrinkage = MODEL.shrinkage if self.is_table else MODEL.feature_shrinkage
         floor = variances if self.axes is None else np.full(len(total), np.trace(within) / len(total))
         within = (1 - shrinkage) * within + shrinkage * np.diag(floor)
         contrasts = (means - means.mean(axis=0)).T
