@@ -168,7 +168,8 @@ class Teacher:
             return priors[labels.tobytes()]
 
         linear = self._opinion(posterior_logits)
-        share = self._clustering(softmax(linear.logits))
+        slope = 1.0 if self._counts.any() else self._table_slope(advice)
+        share = self._clustering(softmax(slope * linear.logits))
         is_unaided = fits[0].following < 0.5
         if is_table and not share and not is_unaided:
             return [linear], np.ones(1), fits[0]
@@ -188,6 +189,10 @@ class Teacher:
         skill = (np.mean(graph.held_out.argmax(axis=1) == truth) - chance) / (1 - chance + 1 / count)
         return float(np.interp(skill, BLEND.held_out_skills, (0, 1)))
 
+    def _table_slope(self, advice: Advice) -> float:
+        """Partners that cannot predict each other cannot say which of a table's clusters is which class."""
+        return advice.calibration_slope if self._target.is_table else 1.0
+
     def _clustering(self, probabilities: Floats) -> float:
         """Returns how surely the classes form separate clusters, from 0 to 1."""
         apart = separation(probabilities)
@@ -205,7 +210,9 @@ class Teacher:
             return shares
         logits = self._target.codes @ advice.consensus.mean[:, classes]
         # One strong column makes clusters too, so the partners must find the classes themselves far apart.
-        if sureness := float(np.interp(separation(softmax(logits)), BLEND.separations, (0, 1))):
+        if sureness := float(
+            np.interp(separation(softmax(self._table_slope(advice) * logits)), BLEND.separations, (0, 1))
+        ):
             starts = softmax(logits), softmax(logits + intercepts_for(logits, shares[classes]))
             memberships = clusters(logits, starts)
             seen = memberships.mean(axis=0) + 1 / len(logits)

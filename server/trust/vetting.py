@@ -64,8 +64,8 @@ def _check_summary(source: Findings, shared: SharedCodes | None) -> None:
         source.moments = shared.reported(source.summary)
 
 
-def _has_skill(source: Findings) -> bool:
-    return skill_of(source.summary)[1] > VETTING.significant_score
+def _has_skill(source: Findings, strictness: float = 1.0) -> bool:
+    return skill_of(source.summary)[1] > strictness * VETTING.significant_score
 
 
 def _check_skill(source: Findings) -> None:
@@ -149,8 +149,12 @@ class _SharedColumns:
         ]
         if len(weak) == len(views):
             # With no better source it takes evidence against one, and strong evidence if the run would stop.
-            least = -FAULT if self._labelled is None else 0
-            weak = [name for name in weak if odds[name] < least and not _has_skill(self._sources[name])]
+            least, strictness = (-FAULT, 0.5) if self._labelled is None else (0, 1)
+            weak = [
+                name
+                for name in weak
+                if odds[name] < least and not _has_skill(self._sources[name], strictness)
+            ]
         detail = "The log odds that its classes differ on the shared columns, against pure noise."
         for name in views:
             self._sources[name].note("signal", odds[name], detail)
