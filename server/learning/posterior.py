@@ -38,8 +38,13 @@ class Fit(NamedTuple):
 
 
 class Posterior:
-    def __init__(self, codes: Floats, shares: Floats, consensus: Gaussian | None, *, by_class: bool) -> None:
-        """`by_class` says that the labels were picked by class, and so must not move the `shares`."""
+    def __init__(
+        self, codes: Floats, shares: Floats, consensus: Gaussian | None, *, by_class: bool, doubt: float = 1.0
+    ) -> None:
+        """`by_class` says that the labels were picked by class, and so must not move the `shares`.
+
+        `doubt` multiplies the prior odds that the target has nothing in common with the consensus.
+        """
         self._contrasts = max(int(np.count_nonzero(shares > ABSENT)) - 1, 1)
         self._shares, self._by_class, self._axes = shares, by_class, None
         width, n_classes = codes.shape[1], len(shares)
@@ -56,7 +61,8 @@ class Posterior:
         self._moments = self._codes.T @ self._codes / len(codes)
         self._priors, explained = [], float(np.square(codes @ mean).mean())
         for hypothesis in hypotheses:
-            following = hypothesis.following
+            if not (following := hypothesis.following):
+                hypothesis = hypothesis._replace(probability=doubt * hypothesis.probability)
             own = hypothesis.variance * (consensus.scale if consensus and following else 1)
             intercepts = intercepts_for(codes @ mean * following, shares) if following else np.log(shares)
             # The further classes stand apart, the further an intercept must move to change their shares.

@@ -39,6 +39,8 @@ class Advice:
     similarity: Floats | None = None
     # The factor on the consensus's logits that suits a site that it has not seen.
     calibration_slope: float = 1.0
+    # How many times more probable the columns' correlations make it that the partners are unrelated.
+    doubt: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -159,7 +161,9 @@ class Teacher:
             return [self._opinion(graph_logits)._replace(is_graph=True)], np.ones(1), None
         by_class = self._by_class or (self.given_shares is not None and not np.isnan(self.given_shares).any())
         by_class = by_class or are_known_cases(self._counts, advice.shares)
-        posterior = Posterior(self._target.codes, advice.shares, advice.consensus, by_class=by_class)
+        posterior = Posterior(
+            self._target.codes, advice.shares, advice.consensus, by_class=by_class, doubt=advice.doubt
+        )
         fits = []
 
         def posterior_logits(labels: Ints) -> Floats:

@@ -17,6 +17,8 @@ class Findings:
     view: View | None = None
     # How many times more than usual it differs from the consensus, as a variance.
     dispersion: float = 1.0
+    # The log Bayes factor for its columns' meaning something else than the target's.
+    unrelated_factor: float = 0.0
     trust: float = 0.0
     # Each flag and its sentence, the gravest first.
     flags: dict[ReasonCode, str] = field(default_factory=dict)

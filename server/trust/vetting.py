@@ -64,8 +64,8 @@ def _check_summary(source: Findings, shared: SharedCodes | None) -> None:
         source.moments = shared.reported(source.summary)
 
 
-def _has_skill(source: Findings, strictness: float = 1.0) -> bool:
-    return skill_of(source.summary)[1] > strictness * VETTING.significant_score
+def _has_skill(source: Findings) -> bool:
+    return skill_of(source.summary)[1] > VETTING.significant_score
 
 
 def _check_skill(source: Findings) -> None:
@@ -149,12 +149,7 @@ class _SharedColumns:
         ]
         if len(weak) == len(views):
             # With no better source it takes evidence against one, and strong evidence if the run would stop.
-            least, strictness = (-FAULT, 0.5) if self._labelled is None else (0, 1)
-            weak = [
-                name
-                for name in weak
-                if odds[name] < least and not _has_skill(self._sources[name], strictness)
-            ]
+            weak = [name for name in weak if odds[name] < self._least_odds(self._sources[name])]
         detail = "The log odds that its classes differ on the shared columns, against pure noise."
         for name in views:
             self._sources[name].note("signal", odds[name], detail)
@@ -163,6 +158,12 @@ class _SharedColumns:
             if _has_skill(source):
                 sentence = "Its classes differ too little on the shared columns to teach. That is no fault."
                 source.flag(ReasonCode.WEAK_SIGNAL, sentence)
+
+    def _least_odds(self, source: Findings) -> float:
+        if _has_skill(source):
+            return -np.inf
+        # Even a hint of skill suggests real labels, and a weak study is better than none.
+        return 0.0 if self._labelled else -FAULT - max(skill_of(source.summary)[1], 0) ** 2
 
     def _others_means(self) -> Iterator[tuple[str, Floats]]:
         """Yields each source's name with the other sources' average class means, classes by codes."""
@@ -191,6 +192,7 @@ class _SharedColumns:
         unrelated = unrelated_factor(shared, moments)
         detail = "The log odds that its shared columns are correlated as the target's are, against chance."
         source.note("correlations", -unrelated, detail)
+        source.unrelated_factor = unrelated
         if unrelated > self._unrelated_limit:
             self._use(source, None)
             sentence = (

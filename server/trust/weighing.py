@@ -90,10 +90,11 @@ class Weighing:
             consensus = pooled(views, powers / powers.max(), self._dispersions, self._scale, n_classes)
         sources = list(self._sources.values())
         weights = [source.trust * factors[name] for name, source in self._sources.items()]
+        doubt = float(np.exp(max(min((own.unrelated_factor for own in sources if own.view), default=0), 0)))
         sites = [(*source.class_counts, weight) for source, weight in zip(sources, weights, strict=True)]
         similarity = pooled_similarity([source.summary for source in sources], weights, n_classes)
         return (
-            Advice(classes, partners_shares(sites, n_classes), consensus, similarity, self._slope)
+            Advice(classes, partners_shares(sites, n_classes), consensus, similarity, self._slope, doubt)
             if classes.sum() > 1
             else None
         )
