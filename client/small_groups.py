@@ -37,7 +37,10 @@ class SmallGroups:
         self._carriers = carriers = np.where(greatest == 1, at_greatest, 0) * ~self._empty
         for block in shared.category_blocks:
             for row, sizes in enumerate(carriers[:, block]):
-                self._merged[row, block], self._parts[row, block] = self._merge(sizes)
+                if sizes.sum() < 2 * min_rows and self._is_few(sizes).any():
+                    self._empty[row, block] = True
+                else:
+                    self._merged[row, block], self._parts[row, block] = self._merge(sizes)
         # A category that is rare in every class does not show at all.
         self.unreported: Flags = self._empty | (~shared.is_number & (carriers < min_rows).all(axis=0))
 

@@ -93,7 +93,8 @@ class _Moments:
         )
 
     def statistics(self, *, covariance: bool) -> ClassStatistics:
-        variables, groups, within = self._coding.variables[self._codes], self._groups, np.zeros((0, 0))
+        variables, groups = self._coding.variables[self._codes], self._groups
+        within: Floats = np.zeros((0, 0))
         steps = groups.steps_off_end(self._sums, variables)
         if covariance:
             # The stand-ins vary as real rows would, or their means would look far surer than they are.

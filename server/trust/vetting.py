@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import ndtri
 
 from fedcwan.common.arrays import Floats, Ints
 from fedcwan.common.defaults import DEFAULTS
@@ -160,10 +161,10 @@ class _SharedColumns:
                 source.flag(ReasonCode.WEAK_SIGNAL, sentence)
 
     def _least_odds(self, source: Findings) -> float:
-        if _has_skill(source):
-            return -np.inf
-        # Even a hint of skill suggests real labels, and a weak study is better than none.
-        return 0.0 if self._labelled else -FAULT - max(skill_of(source.summary)[1], 0) ** 2
+        if self._labelled:
+            return -np.inf if _has_skill(source) else 0.0
+        # Skill at the usual 5% level suggests real labels, and a weak study is better than none.
+        return -np.inf if skill_of(source.summary)[1] > ndtri(0.975) else -FAULT
 
     def _others_means(self) -> Iterator[tuple[str, Floats]]:
         """Yields each source's name with the other sources' average class means, classes by codes."""
