@@ -69,8 +69,13 @@ def show_audit(audit: Audit, *, detail: bool = False) -> None:
 
 def _show_sources(sources: Sequence[SourceAudit], *, whole: bool) -> None:
     shown = [source for source in sources if whole or source.status != "used" or source.flags]
-    rows = ([source.name, source.status, wording.weight(source.weight), source.reason] for source in shown)
-    table = _table(["Source", "Status", "Weight", "Why"], rows)
+    headings = ["Source", "Status", "Weight", "Why"]
+    rows = [[source.name, source.status, wording.weight(source.weight), source.reason] for source in shown]
+    if any(source.epsilon for source in sources):
+        headings.insert(3, "ε")
+        for row, source in zip(rows, shown, strict=True):
+            row.insert(3, f"{source.epsilon:g}" if source.epsilon else "none" if source.sent else "")
+    table = _table(headings, rows)
     table.columns[0].max_width = _WIDEST_NAME
     if shown:
         _show("", table)
@@ -88,6 +93,7 @@ def _show_source(source: SourceAudit, *, pooled: bool) -> None:
     else:
         rows = "" if source.rows is None else f"Reports {wording.count(source.rows, 'row')}. "
         parts.append(f"{rows}Sent {wording.count(source.bytes_sent, 'byte')}.")
+        parts.append(f"Privacy bound: {wording.bound(source)}.")
     if (points := source.approximate_contribution) is not None:
         parts.append(f"Approximate contribution: {wording.points(points)} points of accuracy.")
     for finding, columns in wording.column_findings(source):

@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from fedcwan.common.arrays import Floats
 from fedcwan.common.errors import InputError
+from fedcwan.common.limits import parse_epsilon
 from fedcwan.common.matching import given_shares, propose_study
 from fedcwan.common.progress import silent
 from fedcwan.common.reading import site_from_arrays, values_like
@@ -35,6 +36,8 @@ class CWANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         The only classes to predict. By default the target's, and those of sources that share columns.
     class_shares : mapping or None
         Known shares of the target's rows, such as {"died": 0.07}. By default partners and labels tell them.
+    epsilon : float or None
+        Previews sources with this privacy bound, as a deployment has them. None gives exact statistics.
     kind : "table", "features" or None
         Whether the target's columns are scaled each on its own or all alike. By default the data decide.
     device : "auto", "cpu" or "cuda"
@@ -58,6 +61,7 @@ class CWANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         same_columns: bool = False,
         classes: Sequence[Any] | None = None,
         class_shares: Mapping[Any, float] | None = None,
+        epsilon: float | None = None,
         kind: Kind | None = None,
         device: str = "auto",
         verbose: bool = False,
@@ -67,6 +71,7 @@ class CWANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         self.same_columns = same_columns
         self.classes = classes
         self.class_shares = class_shares
+        self.epsilon = epsilon
         self.kind = kind
         self.device = device
         self.verbose = verbose
@@ -83,10 +88,13 @@ class CWANClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         shares = given_shares(
             ((str(name), p) for name, p in (self.class_shares or {}).items()), study.classes
         )
+        if (epsilon := parse_epsilon(self.epsilon)) is not None:
+            pairs = (sources or {}).items()
+            sites = tuple(site_from_arrays(*pair, name=str(n), private_in=study)[0] for n, pair in pairs)
         with progress_bars() if self.verbose else nullcontext(silent) as progress:
             outcome = run_method(
                 self.method,
-                Problem(target, sites, study, shares),
+                Problem(target, sites, study, shares, epsilon),
                 seed=self._seed(),
                 progress=progress,
                 device=self.device,

@@ -87,7 +87,7 @@ class Serving:
                 say(f"Waiting up to {self.patience.deadline:g} s for {', '.join(grid.node_ids) or 'nobody'}.")
                 attendance = Attendance(grid, kit.study, self.patience, say, checkpoint)
                 try:
-                    host_study(target, attendance, self.seed, deliver, class_shares=shares)
+                    host_study(target, attendance, self.seed, deliver, class_shares=shares, secret=kit.secret)
                 except (InputError, StudyError) as error:
                     # Replaying these answers could only fail again.
                     if not isinstance(error, ResumableError):

@@ -8,6 +8,8 @@ from fedcwan.commands.table_options import TARGET
 from fedcwan.common.matching import describe_match, given_shares, propose_study
 from fedcwan.common.matching.proposal import check_source_count
 from fedcwan.common.reading import ReadOptions, read_site, read_truth
+from fedcwan.common.site_data import SiteData
+from fedcwan.common.study import Study
 from fedcwan.console import progress_bars, say, show_audit
 from fedcwan.server.run_folder import FILES, claim, with_inputs, write_run
 from fedcwan.simulations.problem import Problem
@@ -24,6 +26,7 @@ class Simulation:
     same_columns: bool = False
     classes: tuple[str, ...] = ()
     class_shares: tuple[tuple[str, str], ...] = ()
+    epsilon: float | None = None
     network: bool = False
     seed: int = 0
     device: str = "auto"
@@ -31,7 +34,7 @@ class Simulation:
     def run(self, out: Path, overwrite: bool) -> None:
         files = {TARGET: self.target, **self.sources}
         claim(out, overwrite, filter(None, [*files.values(), self.truth]))
-        problem = self._read()
+        exact, problem = self._read()
         target = problem.target
         truth = self.truth and read_truth(self.truth, target, self.options[TARGET])
         # Imported late, so that bad input is refused without waiting for torch.
@@ -49,23 +52,29 @@ class Simulation:
             if truth:
                 from fedcwan.simulations.truth import with_truth
 
-                outcome = with_truth(outcome, problem, truth, progress, self.device)
+                outcome = with_truth(outcome, exact, truth, progress, self.device)
         outcome = with_inputs(outcome, files)
         write_run(out, target, outcome)
         show_audit(outcome.audit)
         say("", f"Wrote {', '.join(name for name in FILES if (out / name).exists())} to {out}.")
 
-    def _read(self) -> Problem:
+    def _read(self) -> tuple[Problem, Problem]:
+        """Returns the study with exact statistics, and as it is to be run."""
         check_source_count(len(self.sources))
         target = read_site(self.target, self.options[TARGET], name=TARGET, role="target")
-        columns = tuple(column.name for column in target.layout.columns)
-        sources = tuple(
-            read_site(file, replace(self.options[name], known_columns=columns), name=name, role="source")
-            for name, file in self.sources.items()
-        )
+        sources = self._read_sources(target)
         study = propose_study(target, sources, same_columns=self.same_columns, classes=self.classes)
-        problem = Problem(target, sources, study, given_shares(self.class_shares, study.classes))
+        exact = problem = Problem(target, sources, study, given_shares(self.class_shares, study.classes))
+        if self.epsilon is not None:
+            problem = replace(exact, sources=self._read_sources(target, study), epsilon=self.epsilon)
         for site in (target, *problem.sources):
             lines = [*site.notes, *(() if site is target else describe_match(site, study))]
             say(site.name, *(f"  {line}" for line in lines))
-        return problem
+        return exact, problem
+
+    def _read_sources(self, target: SiteData, private_in: Study | None = None) -> tuple[SiteData, ...]:
+        columns = tuple(column.name for column in target.layout.columns)
+        options = {
+            n: replace(o, known_columns=columns, private_in=private_in) for n, o in self.options.items()
+        }
+        return tuple(read_site(file, options[n], name=n, role="source") for n, file in self.sources.items())

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
 
 from flwr.app import Context, Error, Message
@@ -34,9 +35,8 @@ def _host(grid: Grid, context: Context) -> Hosting:
     deadline = float(config["deadline"])
     node_ids = _named_nodes(str(config["sites"])) or _connected_nodes(grid, len(kit.sites), deadline)
     partners = GridPartners(grid, context.run_id, kit.study, node_ids, deadline)
-    return Hosting(
-        target, kit.study, partners, int(config["seed"]), lambda outcome: write_run(out, target, outcome)
-    )
+    deliver = partial(write_run, out, target)
+    return Hosting(target, kit.study, partners, int(config["seed"]), deliver, secret=kit.secret)
 
 
 def _named_nodes(sites: str) -> dict[str, int]:
@@ -58,7 +58,10 @@ def _site(context: Context) -> Site:
     """From the node's own settings, never from the run's, which the server writes."""
     config = context.node_config
     kit, data = Path(str(config["kit"])), Path(str(config["data"]))
-    site = read_own_site(kit, data, min_rows=None, max_rounds=None, state=None, table=_table_options(config))
+    epsilon = str(config["epsilon"]) if "epsilon" in config else None
+    site = read_own_site(
+        kit, data, epsilon, min_rows=None, max_rounds=None, state=None, table=_table_options(config)
+    )
     site.admit(str(config["approved"]) if "approved" in config else None)
     return site
 

@@ -7,7 +7,7 @@ from flwr.app import Context, Message
 from flwr.clientapp import ClientApp
 from flwr.clientapp.typing import Mod
 
-from fedcwan.common.messages import REPLY_TO, ErrorCode, Failure, Header, Reply, Request
+from fedcwan.common.messages import REPLIES_TO, ErrorCode, Failure, Header, Reply, Request
 from fedcwan.common.study import Study
 from fedcwan.common.wire import BadMessageError, blank_header, pack, size_of, unpack
 
@@ -38,7 +38,7 @@ def make_client_app(
         responder = responder_for(context)
         header = blank_header(responder.study)
         try:
-            header, request = unpack(message.content, responder.study, REPLY_TO)
+            header, request = unpack(message.content, responder.study, REPLIES_TO)
             reply = responder.answer(header, request)
         except Exception as error:
             responder.failed(error)

@@ -6,6 +6,7 @@ Dropping the cell would show as much, and lose the very columns that tell the cl
 
 import numpy as np
 
+from fedcwan.client.rare_values import find_rare_values
 from fedcwan.common.arrays import Flags, Floats, Ints, Matrix, class_sums, is_sparse, row_blocks
 from fedcwan.common.data.shared_codes import SharedVariables
 
@@ -15,26 +16,15 @@ class SmallGroups:
 
     def __init__(self, shared: SharedVariables, labels: Ints, min_rows: int) -> None:
         self._shared, self._labels, self._min_rows = shared, labels, min_rows
-        least, greatest = shared.extremes()
-        present, at_least, at_greatest = self._count(least, greatest)
+        self._rare = rare = find_rare_values(shared, labels, min_rows)
         # Cells with too few values to say anything of.
-        self._empty: Flags = present < min_rows
-        # In a number's cell, all but a few rows stand at one end. Alone there, a row is a pattern only where
-        # the column has no third value.
-        is_binary = at_least + at_greatest == present
-        low, high = (self._is_few(present - end) & ((end > 1) | is_binary) for end in (at_least, at_greatest))
-        # In a small class, to tell the end would nearly be to tell the count.
-        self._empty |= (low | high) & shared.is_number & (present < 2 * min_rows)
-        self._present = np.where(self._empty, 0, present)
-        self._pinned = (low | high) & shared.is_number & ~self._empty
-        self._ends = np.where(low, least, greatest)
-        self._at_ends = np.where(self._pinned, [low * present, ~low * present], [at_least, at_greatest])
-        self._at_ends *= ~self._empty
-        self._is_low = low
+        self._empty: Flags = (rare.present < min_rows) | rare.is_unsafe
+        self._present = np.where(self._empty, 0, rare.present)
+        self._pinned = ~np.isnan(rare.usual) & ~self._empty
         # The categories whose rows are merged, and the part of a merged row that each one gets.
-        self._parts = np.zeros(present.shape)
-        self._merged = np.zeros(present.shape, dtype=bool)
-        self._carriers = carriers = np.where(greatest == 1, at_greatest, 0) * ~self._empty
+        self._parts = np.zeros(rare.present.shape)
+        self._merged = np.zeros(rare.present.shape, dtype=bool)
+        self._carriers = carriers = self._count_carriers() * ~self._empty
         for block in shared.category_blocks:
             for row, sizes in enumerate(carriers[:, block]):
                 if sizes.sum() < 2 * min_rows and self._is_few(sizes).any():
@@ -47,7 +37,7 @@ class SmallGroups:
     @property
     def withheld(self) -> Flags:
         """The cells whose true count does not leave."""
-        return np.asarray(self._empty | self._pinned | self._merged)
+        return np.asarray(self._empty | self._rare.is_guarded | self._merged)
 
     def rows(self, rows: Ints | slice) -> Matrix:
         """Returns those rows' variables, with no trace of who has a rare trait."""
@@ -58,7 +48,7 @@ class SmallGroups:
             return variables
         if not self.withheld.any():
             return variables
-        variables = np.where(self._pinned[labels] & ~np.isnan(variables), self._ends[labels], variables)
+        variables = self._rare.merged(variables, rows)
         for block in self._shared.category_blocks:
             merged, own = self._merged[labels, block], variables[:, block]
             is_merged = ((own == 1) & merged).any(axis=1)
@@ -79,34 +69,41 @@ class SmallGroups:
     def stand_in(self) -> float:
         return (self._min_rows - 1) / 2
 
-    def steps_off_end(self, sums: Floats, variables: Ints) -> Floats:
-        """Returns what a row that stands in for a rare trait adds to each pinned cell's code.
+    def steps_off_usual(self, sums: Floats, variables: Ints) -> Floats:
+        """Returns what a row that stands in for a rare value adds to the code of a cell with one usual value.
 
-        It gets the mean code of the other classes' rows that are off that end. `sums` are by class.
+        It gets the mean code of the other classes' rows that are off that value. `sums` are by class.
         """
         present, pinned = self._present[:, variables], self._pinned[:, variables]
-        at_end = np.where(self._is_low, *self._at_ends.sum(axis=1))[:, variables]
-        off_end, end_codes = present.sum(axis=0) - at_end, sums / np.maximum(present, 1)
-        off_codes = (sums.sum(axis=0) - at_end * end_codes) / np.maximum(off_end, 1)
-        return np.asarray((pinned & (off_end > 0)) * (off_codes - end_codes))
+        at_usual = self._count_usual()[:, variables]
+        off_usual, usual_codes = present.sum(axis=0) - at_usual, sums / np.maximum(present, 1)
+        off_codes = (sums.sum(axis=0) - at_usual * usual_codes) / np.maximum(off_usual, 1)
+        return np.asarray((pinned & (off_usual > 0)) * (off_codes - usual_codes))
 
-    def _count(self, least: Floats, greatest: Floats) -> Floats:
-        """Returns each cell's rows with a value, with the variable's least, and with its greatest."""
-        counts = np.zeros((3, self._labels.max() + 1, len(least)))
-        for block in row_blocks(self._shared.values):
-            variables, labels = self._shared.rows(block), self._labels[block]
-            if is_sparse(variables):
-                sizes = np.bincount(labels, minlength=counts.shape[1])[:, None]
-                at_greatest = variables.copy()
-                at_greatest.data = variables.data == greatest[variables.indices]
-                used, most = (
-                    class_sums(marks, labels, len(sizes)) for marks in (variables != 0, at_greatest)
-                )
-                counts += np.broadcast_arrays(sizes, sizes - used, most)
+    def _count_usual(self) -> Floats:
+        """Returns how many reported rows, of any class, have each pinned cell's usual value."""
+        counts, left, blocks = np.zeros(self._pinned.shape), self._pinned.copy(), self._blocks
+        while left.any():
+            values = self._rare.usual[left.argmax(axis=0), np.arange(left.shape[1])]
+            if is_sparse(self._shared.values):
+                found = self._present.sum(axis=0) - sum((self.rows(at) != 0).sum(axis=0) for at in blocks)
             else:
-                marks = ~np.isnan(variables), variables == least, variables == greatest
-                counts += [class_sums(mark, labels, counts.shape[1]) for mark in marks]
+                found = sum((self.rows(at) == values).sum(axis=0) for at in blocks)
+            is_counted = left & (self._rare.usual == values)
+            counts, left = np.where(is_counted, found, counts), left & ~is_counted
         return counts
+
+    def _count_carriers(self) -> Floats:
+        """Returns the rows of each class in each category."""
+        counts, places = np.zeros(self._empty.shape), np.flatnonzero(~self._shared.is_number)
+        for block in self._blocks if len(places) else ():
+            marks = self._shared.values[block][:, places] == 1
+            counts[:, places] += class_sums(marks, self._labels[block], len(counts))
+        return counts
+
+    @property
+    def _blocks(self) -> list[slice]:
+        return list(row_blocks(self._shared.values))
 
     def _merge(self, sizes: Floats) -> tuple[Flags, Floats]:
         """The rare categories of a class join a common one, or subtraction would give them back."""

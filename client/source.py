@@ -1,5 +1,6 @@
-"""A source's side of the method: its rows, its first layer, and its reply to each request."""
+"""A source's side of the method: its summary, its first layer, and its reply to each request."""
 
+from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
 
@@ -7,13 +8,15 @@ import numpy as np
 
 from fedcwan.client.skill import class_similarity, cross_validated_recall
 from fedcwan.client.summary import ClassStatistics, class_statistics
-from fedcwan.common.arrays import Floats, row_blocks, sample_rows
+from fedcwan.common.arrays import Floats, Ints, row_blocks, sample_rows, unit_rows
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.matching import class_indices
 from fedcwan.common.messages import (
     Acknowledgement,
+    AnySummary,
     ErrorCode,
     Failure,
+    PrivateSummary,
     Reply,
     Request,
     Summary,
@@ -25,34 +28,15 @@ from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
 
 
-class Source:
-    """Replies depend only on the data, the study, `secret`, the request and `first_layer`."""
+class Source(ABC):
+    """Replies depend only on what the source was made from, the request and `first_layer`."""
 
-    def __init__(
-        self,
-        data: SiteData,
-        study: Study,
-        secret: int,
-        min_rows: int = DEFAULTS.min_rows,
-        device: str = "cpu",
-    ) -> None:
-        self.study = study
+    def __init__(self, study: Study, classes: Ints, labels: Ints, secret: int, device: str) -> None:
+        """`labels` are indices into `classes`, which are indices into the study's."""
+        self.study, self.classes = study, classes
         # All that changes from round to round. None until the first training round.
         self.first_layer: tuple[Floats, ...] | None = None
-        self._secret = secret
-        self._min_rows = min_rows
-        self._device = device
-        labels = class_indices(data, study)
-        counts = np.bincount(labels[labels >= 0], minlength=len(study.classes))
-        self.classes = np.flatnonzero(counts >= min_rows).astype(np.int32)
-        self._row_counts = counts[self.classes].astype(np.int32)
-        # Small classes go before anything is computed, or subtraction would give them back.
-        rows = np.flatnonzero(np.isin(labels, self.classes))
-        self._data = replace(data, ids=None)
-        if len(rows) < len(labels):
-            self._data = self._data.take(rows)
-        # Indices into `classes`.
-        self._labels = np.searchsorted(self.classes, labels[rows])
+        self._labels, self._secret, self._device = labels, secret, device
 
     def answer(self, round_number: int, request: Request) -> Reply:
         if isinstance(request, Verdict):
@@ -69,6 +53,60 @@ class Source:
             self._rows, self._labels, self.classes, self.first_layer, request, rng, self._device
         )
         return reply
+
+    @abstractmethod
+    def _summary(self) -> AnySummary: ...
+
+    @property
+    @abstractmethod
+    def _rows(self) -> Floats:
+        """What the first layer sees."""
+
+
+class PrivateSource(Source):
+    """It holds a summary and no row, so nothing that the server asks can spend any more."""
+
+    def __init__(self, summary: PrivateSummary, study: Study, secret: int, device: str = "cpu") -> None:
+        labels = np.arange(len(summary.classes)).repeat(DEFAULTS.synthetic_rows)
+        super().__init__(study, summary.classes, labels, secret, device)
+        self._released = summary
+
+    def _summary(self) -> PrivateSummary:
+        return self._released
+
+    @cached_property
+    def _rows(self) -> Floats:
+        """Gaussian rows about the class means, along the axes on which those differ most."""
+        summary = self._released
+        means = (summary.code_means if summary.code_means.any() else summary.similarity).astype(float)
+        sizes, axes = np.linalg.eigh(means @ means.T)
+        centres = (axes * np.sqrt(sizes.clip(0)))[self._labels, -DEFAULTS.source_components :]
+        spread = 1 if summary.code_means.any() else 1 / np.sqrt(centres.shape[1])
+        rows = np.random.default_rng(self._secret).normal(centres, spread)
+        return unit_rows(rows).astype(np.float32)
+
+
+class ExactSource(Source):
+    """For a site that has lifted its bound, and for simulation."""
+
+    def __init__(
+        self,
+        data: SiteData,
+        study: Study,
+        secret: int,
+        min_rows: int = DEFAULTS.min_rows,
+        device: str = "cpu",
+    ) -> None:
+        labels = class_indices(data, study)
+        counts = np.bincount(labels[labels >= 0], minlength=len(study.classes))
+        classes = np.flatnonzero(counts >= min_rows).astype(np.int32)
+        # Small classes go before anything is computed, or subtraction would give them back.
+        rows = np.flatnonzero(np.isin(labels, classes))
+        super().__init__(study, classes, np.searchsorted(classes, labels[rows]), secret, device)
+        self._row_counts, self._min_rows = counts[classes].astype(np.int32), min_rows
+        self._data = replace(data, ids=None)
+        if len(rows) < len(labels):
+            self._data = self._data.take(rows)
 
     @cached_property
     def statistics(self) -> ClassStatistics:

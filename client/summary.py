@@ -95,7 +95,7 @@ class _Moments:
     def statistics(self, *, covariance: bool) -> ClassStatistics:
         variables, groups = self._coding.variables[self._codes], self._groups
         within: Floats = np.zeros((0, 0))
-        steps = groups.steps_off_end(self._sums, variables)
+        steps = groups.steps_off_usual(self._sums, variables)
         if covariance:
             # The stand-ins vary as real rows would, or their means would look far surer than they are.
             scatter = self._scatter + np.diag(groups.stand_in * np.square(steps).sum(axis=0))

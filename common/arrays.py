@@ -73,6 +73,14 @@ def row_blocks(values: Matrix) -> Iterator[slice]:
     return (slice(start, start + step) for start in range(0, max(rows, 1), step))
 
 
+def are_seldom_used(values: Matrix, least: int) -> Flags:
+    """Returns the columns in which fewer rows than that, and than half of all, hold anything but 0."""
+    used = sum(
+        ((rows := values[block]) > 0).sum(axis=0) + (rows < 0).sum(axis=0) for block in row_blocks(values)
+    )
+    return np.asarray(used < min(least, values.shape[0] / 2))
+
+
 def class_sums(rows: Matrix, labels: Ints, n_classes: int | None = None) -> Floats:
     """The sum of each class's rows, in double precision. By default the largest label is the last class."""
     from scipy.sparse import csc_array

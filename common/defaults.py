@@ -35,6 +35,8 @@ class PosteriorSettings:
     site_variance: float = 0.1
     # Their class means also drift where the columns hardly vary, by this many times the mean variance.
     mean_drift: float = 1.0
+    # The same for counts and deep features, where another camera or vocabulary moves every column.
+    feature_drift: float = 10.0
     # A model is too sure of itself at a new site: even one like the partners follows them only so far.
     following: float = 0.9
     # How far apart a site's classes stand, beside the usual: it may be next to useless, but never dominant.
@@ -176,8 +178,39 @@ class PropagationWeights:
 
 
 @dataclass(frozen=True)
+class PrivacySettings:
+    """How a private site divides its budget. None of these but the first two touches the guarantee."""
+
+    epsilon: float = 4.0
+    delta: float = 1e-6
+    # Of the budget: for the class counts, at most for the first histograms, and for the covariance.
+    count_share: float = 0.05
+    histogram_share: float = 0.18
+    covariance_share: float = 0.2
+    # A histogram needs no less noise than this part of the rows, so a large site spends less on it.
+    histogram_noise: float = 0.02
+    # The z-scores from which rows are believed to be in a bin of the grid, on a single value, or in a class.
+    grid_score: float = 3.0
+    single_score: float = 1.0
+    count_score: float = 2.0
+    # A bin with more than this part of a column's rows is split.
+    crowded_share: float = 0.15
+    # Rows are shortened to this many times their usual length: a longer bound means more noise.
+    row_length: float = 1.1
+    # With more noise than this in each entry, a covariance tells less than the target's own.
+    covariance_noise: float = 0.1
+    # The variance by which sites' class means differ anyway; less noise than that costs little.
+    site_error: float = 0.02
+    # Where more than this part of a site's error is privacy noise, the audit names that as the reason.
+    noisy_share: float = 0.5
+    # Private sites that settle less of the prior variance teach less than the target's own clusters do.
+    least_settled: float = 0.4
+
+
+@dataclass(frozen=True)
 class Defaults:
     # Disclosure
+    privacy: PrivacySettings = field(default_factory=PrivacySettings)
     min_rows: int = 5
     # Preparation
     feature_power: float = 0.375
@@ -208,6 +241,7 @@ class Defaults:
     server_steps: int = 15
     batch_rows: int = 512
     stand_in_points: int = 8
+    synthetic_rows: int = 16
     learning_rate: float = 0.01
     adversarial_strength: float = 0.03
     weight_penalty: float = 0.004

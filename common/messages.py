@@ -12,12 +12,14 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
 from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.limits import MAX_EPSILON
 from fedcwan.common.study import HEX_TOKEN, Study
 
 PROTOCOL_VERSION = 2
 MAX_ROW_COUNT = 10**9
 # No honest class mean of a code is larger: that of 2 rows among 10 million, standardised, is 2,237.
 MAX_CODE = 3000.0
+MAX_NOISE = 1e7
 # A covariance grows with the square of this.
 MOST_COVARIANCE_CODES = 300
 
@@ -48,6 +50,7 @@ class ReasonCode(IntEnum):
     DUPLICATE = 10
     DISPUTED = 11
     LESS_INFORMATIVE = 12
+    PRIVACY_NOISE = 13
 
     @property
     def sentence(self) -> str:
@@ -82,6 +85,9 @@ _REASONS = {
     ReasonCode.DISPUTED: "It and another partner contradict each other, and nothing shows which is right.",
     ReasonCode.LESS_INFORMATIVE: (
         "It has fewer rows, classes or useful shared columns than another partner. That is no fault."
+    ),
+    ReasonCode.PRIVACY_NOISE: (
+        "At its size, its privacy noise hides much of how its classes differ. That is no fault."
     ),
 }
 
@@ -164,11 +170,6 @@ class Payload(BaseModel):
         return self
 
 
-Classes = Annotated[
-    Array, _counts("class"), Field(description="the classes reported on; smaller ones are withheld")
-]
-
-
 class SummaryRequest(Payload):
     """Asks for the once-only summary."""
 
@@ -204,28 +205,60 @@ class Verdict(Payload):
     reason: ReasonCode = Field(description="a code for why")
 
 
+Similarity = Annotated[
+    Array, _floats("class", "class", low=-1, high=1), Field(description="how alike each two classes are")
+]
+_CODE_MEANS = _floats("class", "code", low=-MAX_CODE, high=MAX_CODE)
+_COVARIANCE = _floats("paired code", "paired code")
+
+
+class PrivateSummary(Payload):
+    """What a source sends once. Every figure in it comes from noisy counts and sums."""
+
+    code = 8
+
+    epsilon: float = Field(gt=0, le=MAX_EPSILON, description="the site's bound")
+    classes: Annotated[Array, _counts("class"), Field(description="all of the study's classes")]
+    row_counts: Annotated[Array, _counts("class", low=1), Field(description="people in each class")]
+    count_noise: float = Field(gt=0, le=MAX_NOISE, description="the standard deviation of a count's noise")
+    skill: float = Field(ge=0, le=1, description="the part of the classes' differences that is not chance")
+    skill_score: float = Field(description="the same in standard errors")
+    similarity: Similarity
+    codes: Annotated[Array, _counts("code"), Field(description="the codes of the site's shared columns")]
+    code_means: Annotated[Array, _CODE_MEANS, Field(description="their mean in each class")]
+    sum_noise: Annotated[
+        Array,
+        _floats("code", low=0, high=MAX_NOISE),
+        Field(description="the noise in a class's sum of each code; 0 if it was not measured"),
+    ]
+    covariance: Annotated[
+        Array, _COVARIANCE, Field(description="their covariance within classes, pooled; up to 300 codes")
+    ]
+    covariance_noise: float = Field(
+        ge=0, le=MAX_NOISE, description="the noise in each of its entries; 0 if it was not measured"
+    )
+
+
 class Summary(Payload):
-    """What a source sends once."""
+    """Takes its place at a site that has lifted its bound."""
 
     code = 4
 
-    classes: Classes
+    classes: Annotated[
+        Array, _counts("class"), Field(description="the classes reported on; smaller ones are withheld")
+    ]
     row_counts: Annotated[Array, _counts("class", low=1), Field(description="rows in each class")]
     recall: Annotated[
         Array, _floats("class", low=0, high=1), Field(description="cross-validated recall of each class")
     ]
-    similarity: Annotated[
-        Array, _floats("class", "class", low=-1, high=1), Field(description="how alike each two classes are")
-    ]
+    similarity: Similarity
     codes: Annotated[Array, _counts("code"), Field(description="the shared columns' codes reported on")]
     code_means: Annotated[
-        Array,
-        _floats("class", "code", low=-MAX_CODE, high=MAX_CODE),
-        Field(description="their mean in each class, with a stand-in for a small group"),
+        Array, _CODE_MEANS, Field(description="their mean in each class, with a stand-in for a small group")
     ]
     covariance: Annotated[
         Array,
-        _floats("paired code", "paired code"),
+        _COVARIANCE,
         Field(
             description="their covariance within classes, pooled; only with 3 rows a code, up to 300 codes"
         ),
@@ -233,11 +266,11 @@ class Summary(Payload):
 
 
 class ClassMeans(Payload):
-    """What a source sends in each round."""
+    """What a source sends in each round. A private one embeds only rows made up from its summary."""
 
     code = 5
 
-    classes: Classes
+    classes: Annotated[Array, _counts("class"), Field(description="the classes of its summary")]
     means: Annotated[
         Array,
         _floats("class", "embedding", low=-1, high=1),
@@ -263,9 +296,11 @@ class Failure(Payload):
 
 
 Request = SummaryRequest | TrainRequest | Verdict
-Reply = Summary | ClassMeans | Acknowledgement | Failure
-REPLY_TO: dict[type[Request], type[Reply]] = {
-    SummaryRequest: Summary,
-    TrainRequest: ClassMeans,
-    Verdict: Acknowledgement,
+AnySummary = PrivateSummary | Summary
+Reply = AnySummary | ClassMeans | Acknowledgement | Failure
+REPLIES_TO: dict[type[Request], tuple[type[Reply], ...]] = {
+    SummaryRequest: (PrivateSummary, Summary),
+    TrainRequest: (ClassMeans,),
+    Verdict: (Acknowledgement,),
 }
+REPLIES = tuple(kind for kinds in REPLIES_TO.values() for kind in kinds)

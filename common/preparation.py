@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Ints, Matrix, dense, is_sparse, unit_rows
+from fedcwan.common.arrays import Floats, Ints, Matrix, are_seldom_used, dense, is_sparse, unit_rows
 from fedcwan.common.components import column_weights, principal_axes, signed_order
 from fedcwan.common.data.codes import indicators
 from fedcwan.common.defaults import DEFAULTS
@@ -125,18 +125,19 @@ def tame(scores: Floats) -> Floats:
 def _fit_features(site: SiteData) -> tuple[Preparation, Matrix]:
     """Counts and rectified features have long tails, which a root pulls in. Signed ones are left alone."""
     values, units = site.values, None
-    signed = is_signed(values)
+    # What is saved of a column must not be a few rows' own values.
+    signed, is_rare = is_signed(values), are_seldom_used(values, DEFAULTS.min_rows)
     if not is_sparse(values) and (not are_components(site) if signed else site.layout.columns):
         # Dividing by a column's typical size takes out its unit, and leaves how often it is 0.
         sizes = np.abs(np.nan_to_num(values))
-        units = np.where(
-            sizes.any(axis=0), sizes.sum(axis=0) / np.maximum(np.count_nonzero(sizes, axis=0), 1), 1
-        )
+        units = sizes.sum(axis=0) / np.maximum(np.count_nonzero(sizes, axis=0), 1)
+        units[is_rare] = 1 if is_rare.all() else np.median(units[~is_rare])
     preparation = Preparation("features", 1.0 if signed else DEFAULTS.feature_power, units=units)
     rows = preparation.encode(values)
     if signed:
         return preparation, rows
     spreads = np.sqrt(np.maximum((rows * rows).mean(axis=0) - rows.mean(axis=0) ** 2, 0))
+    spreads[is_rare] = spreads[is_rare].mean() if is_rare.any() else 0
     # Halfway to equal spreads, with a floor that keeps rare columns small.
     scales = np.sqrt(spreads + 0.3 * spreads.sum() / max(np.count_nonzero(spreads > 1e-6), 1) + 1e-12)
     scales = scales.astype(np.float32)

@@ -74,6 +74,10 @@ class SiteData:
     kind: Kind | None = None
     # What reading used, dropped and noticed, one line each.
     notes: tuple[str, ...] = ()
+    # At a private site no row may change how another is read, or how its names are paired with a study's.
+    is_private: bool = False
+    # There, the file's columns that were not read.
+    unread_columns: tuple[str, ...] = ()
 
     def take(self, rows: Ints) -> Self:
         ids = None if self.ids is None else tuple(self.ids[row] for row in rows)

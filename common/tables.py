@@ -41,12 +41,13 @@ def check_output(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) ->
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the path only once it is whole."""
+def replacing(path: Path, *, private: bool = False) -> Iterator[BinaryIO]:
+    """A file that takes the path only once it is whole. A `private` one is its owner's alone."""
     partial = path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.partial")
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        with partial.open("xb") as file:
+        partial.touch(0o600 if private else 0o666, exist_ok=False)
+        with partial.open("wb") as file:
             yield file
         partial.replace(path)
     finally:
@@ -70,9 +71,11 @@ def _line(row: Iterable[object]) -> bytes:
     return (",".join(_cells(["" if cell is None else str(cell) for cell in row]).to_pylist()) + "\n").encode()
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+def write_table(
+    path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, private: bool = False
+) -> None:
     """For small tables. None is a blank cell."""
-    with replacing(path) as file:
+    with replacing(path, private=private) as file:
         file.writelines(map(_line, (header, *rows)))
 
 
@@ -83,7 +86,7 @@ def write_predictions(
     names, header = _cells(classes), ["prediction", *(f"p_{name}" for name in classes)]
     first = "row" if id_column is None else f"{id_column}_id" if id_column in header else id_column
     step, written = max(1, _CELLS_AT_ONCE // len(classes)), 0
-    with replacing(path) as file:
+    with replacing(path, private=True) as file:
         file.write(_line([first, *header]))
         for probabilities, ids in chunks:
             if not np.isfinite(probabilities).all():

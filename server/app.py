@@ -27,6 +27,8 @@ class Hosting:
     device: str = "cpu"
     # By the study's classes; NaN where a share is to be learnt.
     class_shares: Floats | None = None
+    # Joins the seed wherever real sites take part.
+    secret: int | None = None
 
 
 def make_server_app(host: Callable[[Grid, Context], Hosting]) -> ServerApp:
@@ -43,6 +45,7 @@ def make_server_app(host: Callable[[Grid, Context], Hosting]) -> ServerApp:
             hosting.progress,
             hosting.device,
             hosting.class_shares,
+            hosting.secret,
         )
         hosting.deliver(outcome)
         send_verdicts(hosting.partners, outcome.audit)

@@ -64,6 +64,8 @@ class SourceAudit(Record):
     conditional_weight: float
     bytes_sent: int = 0
     trust: float = 1.0
+    # The bound under which it sent its summary; None for exact statistics, or if it sent none.
+    epsilon: float | None = None
     rows: int | None = None
     # Names of reason codes, in lower case: each fault that the evidence points to.
     flags: tuple[str, ...] = ()
@@ -113,6 +115,8 @@ class Truth(Record):
     with_partners: Scores
     # None when the method cannot run alone.
     alone: Scores | None
+    # The same study with exact statistics, where a simulation added privacy noise.
+    without_noise: Scores | None = None
 
 
 class TargetSummary(Record):

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from flwr.app import DEFAULT_TTL, Message, MessageType, Metadata
 from flwr.serverapp import Grid
 
-from fedcwan.common.messages import REPLY_TO, ErrorCode, Failure, Header, Request
+from fedcwan.common.messages import REPLIES_TO, ErrorCode, Failure, Header, Request
 from fedcwan.common.study import Study
 from fedcwan.common.wire import BadMessageError, blank_header, pack, size_of, unpack
 from fedcwan.server.partners import Absence, Answer
@@ -70,7 +70,7 @@ class GridPartners:
         if message.has_error():
             return Absence(f"It failed in round {header.round}.")
         try:
-            returned, reply = unpack(message.content, self.study, (REPLY_TO[type(request)], Failure))
+            returned, reply = unpack(message.content, self.study, (*REPLIES_TO[type(request)], Failure))
         except BadMessageError as error:
             return Absence(f"Its reply in round {header.round} was refused: {error}.")
         if isinstance(reply, Failure) and returned in (header, blank_header(self.study)):

@@ -8,7 +8,15 @@ import numpy as np
 from fedcwan.common.arrays import Flags, Floats, softmax
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.errors import InputError, StudyError
-from fedcwan.common.messages import ClassMeans, ReasonCode, Summary, SummaryRequest, Verdict
+from fedcwan.common.messages import (
+    AnySummary,
+    ClassMeans,
+    PrivateSummary,
+    ReasonCode,
+    Summary,
+    SummaryRequest,
+    Verdict,
+)
 from fedcwan.common.progress import Progress
 from fedcwan.common.reading.names import listed
 from fedcwan.common.site_data import SiteData
@@ -44,16 +52,18 @@ def run_study(
     progress: Progress,
     device: str,
     class_shares: Floats | None = None,
+    secret: int | None = None,
 ) -> Outcome:
-    rng, roster, stages = np.random.default_rng(seed), Roster(partners), study.rounds + 2
+    """`secret` hides how the networks start, and so what the target's rows did to them."""
+    rng = np.random.default_rng(seed if secret is None else [seed, secret])
+    roster, stages = Roster(partners), study.rounds + 2
     progress("Training", 0, stages)
-    summaries = roster.ask(0, SummaryRequest(), Summary)
+    summaries: dict[str, AnySummary] = roster.ask(0, SummaryRequest(), PrivateSummary, Summary)
     target = Target(data, study, rng)
     teacher = Teacher(target, class_shares)
     standing = _weigh(target, teacher, summaries)
     networks = SharedNetworks(target.rows.shape[1], len(study.classes), rng, device)
-    seen = np.delete(np.arange(len(target.rows)), target.spare)
-    networks.train(target.rows[seen], target.labels[seen], standing.soft_labels[seen])
+    networks.train(target.rows, target.labels, standing.soft_labels)
     for number in range(1, study.rounds + 1):
         progress("Training", number, stages)
         replies = roster.ask(number, networks.request(), ClassMeans)
@@ -67,7 +77,7 @@ def run_study(
             standing = _weigh(target, teacher, summaries)
         sources, soft = standing.vetted.sources, standing.soft_labels
         trusted = [(replies[name], source.trust) for name, source in sources.items() if source.trust]
-        networks.train(target.rows[seen], target.labels[seen], soft[seen], trusted)
+        networks.train(target.rows, target.labels, soft, trusted)
         means = soft.T @ networks.embed(target.rows) / np.maximum(soft.sum(axis=0), 1e-9)[:, None]
         roster.record_round(number, replies, sources, means, soft.mean(axis=0))
     progress("Training", stages - 1, stages)
@@ -75,7 +85,7 @@ def run_study(
     lesson = teacher.teach(advice) if advice else teacher.alone
     assert lesson is not None
     benefit = estimate_benefit(teacher, lesson, has_partners=bool(summaries))
-    model = distil(target, lesson, networks)
+    model = distil(target, lesson)
     sampled = softmax(lesson.logits.astype(np.float64))
     probabilities = target.label_all(sampled, model)
     places = {"class_shares": probabilities.mean(axis=0).tolist(), "class_map": on_map(means, means).tolist()}
@@ -95,14 +105,17 @@ def run_study(
     return Outcome(probabilities, model, audit, suggested)
 
 
-def _weigh(target: Target, teacher: Teacher, summaries: Mapping[str, Summary]) -> _Standing:
+def _weigh(target: Target, teacher: Teacher, summaries: Mapping[str, AnySummary]) -> _Standing:
     lesson = teacher.alone
     vetted = vet(summaries, target, None if lesson is None else teacher.soft_labels(lesson))
     weighing = Weighing(vetted.sources, target, teacher.given_shares)
     if advice := weighing.advice():
         lesson = teacher.teach(advice)
-        if advice.consensus and teacher.is_outdone(lesson):
-            vetted.overrule()
+        is_noise = (
+            advice.consensus and teacher.suffices(advice) and weighing.is_mostly_noise(advice.consensus)
+        )
+        if is_noise or (advice.consensus and teacher.is_outdone(lesson)):
+            vetted.overrule(for_noise=bool(is_noise))
             lesson, weighing = teacher.alone, Weighing(vetted.sources, target)
     if lesson is None:
         raise _refusal(vetted)

@@ -9,24 +9,25 @@ import torch
 
 from fedcwan.common.arrays import Floats, Ints
 from fedcwan.common.losses import conditional_weights, divergences
-from fedcwan.common.messages import ClassMeans, Payload, ReasonCode, Request
+from fedcwan.common.messages import ClassMeans, PrivateSummary, ReasonCode, Reply, Request, Summary
 from fedcwan.server.audit import RoundRecord, SentMessage, SourceAudit, status_of
 from fedcwan.server.partners import Absence, Partners
 from fedcwan.server.training import spread_over_classes
 from fedcwan.server.trust.findings import Findings
 from fedcwan.server.trust.weighing import Weighing
 
-Expected = TypeVar("Expected", bound=Payload)
+Expected = TypeVar("Expected", bound=Reply)
 
 
 class Roster:
     def __init__(self, partners: Partners) -> None:
         self._partners = partners
         self._absences: dict[str, str] = {}
+        self._epsilons: dict[str, float] = {}
         self._sent: defaultdict[str, list[SentMessage]] = defaultdict(list)
         self._rounds: defaultdict[str, list[RoundRecord]] = defaultdict(list)
 
-    def ask(self, round_number: int, request: Request, expected: type[Expected]) -> dict[str, Expected]:
+    def ask(self, round_number: int, request: Request, *expected: type[Expected]) -> dict[str, Expected]:
         """The replies, in the order of the sites' names."""
         asked = {name: request for name in self._partners.names if name not in self._absences}
         replies: dict[str, Expected] = {}
@@ -35,8 +36,10 @@ class Roster:
                 self.dismiss(name, answer.reason)
             elif isinstance(answer.reply, expected):
                 replies[name] = answer.reply
+                if isinstance(answer.reply, PrivateSummary):
+                    self._epsilons[name] = answer.reply.epsilon
                 self._sent[name].append(
-                    SentMessage(round=round_number, message=expected.__name__, bytes=answer.size)
+                    SentMessage(round=round_number, message=type(answer.reply).__name__, bytes=answer.size)
                 )
         return replies
 
@@ -98,6 +101,7 @@ class Roster:
             weight=0,
             conditional_weight=0,
             trust=0,
+            epsilon=self._epsilons.get(name),
             bytes_sent=sum(message.bytes for message in self._sent[name]),
             sent=tuple(self._sent[name]),
             rounds=tuple(self._rounds[name]),
@@ -106,7 +110,7 @@ class Roster:
     def _present(
         self, name: str, source: Findings, weighing: Weighing, reply: ClassMeans, target_means: Floats
     ) -> SourceAudit:
-        last, n_classes = self._rounds[name][-1], len(target_means)
+        last, n_classes, summary = self._rounds[name][-1], len(target_means), source.summary
         gaps = np.square(reply.means - target_means[reply.classes]).sum(axis=1)
         flags = source.flags or ({} if status_of(last.weight) == "used" else dict([weighing.why_less(name)]))
         return SourceAudit(
@@ -117,11 +121,16 @@ class Roster:
             conditional_weight=last.conditional_weight,
             bytes_sent=sum(message.bytes for message in self._sent[name]),
             trust=source.trust,
-            rows=int(source.summary.row_counts.sum(dtype=np.int64)),
+            epsilon=self._epsilons.get(name),
+            rows=int(
+                source.class_counts[1].sum() if source.is_private else summary.row_counts.sum(dtype=np.int64)
+            ),
             flags=tuple(code.name.lower() for code in flags),
             evidence=tuple(source.evidence),
             rounds=tuple(self._rounds[name]),
-            class_recall=_by_class(source.summary.recall, reply.classes, n_classes),
+            class_recall=_by_class(summary.recall, reply.classes, n_classes)
+            if isinstance(summary, Summary)
+            else (),
             class_divergence=_by_class(gaps, reply.classes, n_classes),
             class_map=_by_class(on_map(reply.means, target_means), reply.classes, n_classes),
             columns=source.columns,

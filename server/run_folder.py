@@ -64,7 +64,7 @@ def write_run(out: Path, target: SiteData, outcome: Outcome) -> None:
     write_predictions(out / PREDICTIONS, outcome.model.classes, [predicted], target.layout.id_column)
     _write_label_next(out / LABEL_NEXT, target, outcome)
     for name, content in contents.items():
-        with replacing(out / name) as file:
+        with replacing(out / name, private=name == MODEL) as file:
             file.write(content)
     (out / _UNFINISHED).unlink()
 
@@ -82,4 +82,6 @@ def _write_label_next(path: Path, target: SiteData, outcome: Outcome) -> None:
         )
         for rank, row in enumerate(outcome.label_next.tolist(), start=1)
     ]
-    write_table(path, [target.layout.id_column or "row", "rank", "prediction", "probability"], lines)
+    write_table(
+        path, [target.layout.id_column or "row", "rank", "prediction", "probability"], lines, private=True
+    )

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from fedcwan.client.app import make_client_app
-from fedcwan.client.source import Source
+from fedcwan.client.source import ExactSource, PrivateSource, Source
 from fedcwan.common.messages import Header, Reply, Request
 from fedcwan.common.progress import Progress, silent
+from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
 from fedcwan.common.wire import RUN_ID, context_of
 from fedcwan.server.app import Hosting, make_server_app
@@ -23,6 +24,16 @@ Tampering = Callable[[str, Reply], Reply]
 def site_secret(seed: int, name: str) -> int:
     """Only a simulation derives a site's secret: a server that knew it could rebuild the first layer."""
     return int.from_bytes(hashlib.sha256(f"{seed}:{name}".encode()).digest()[:16])
+
+
+def source_of(data: SiteData, study: Study, epsilon: float | None, seed: int, device: str = "cpu") -> Source:
+    secret = site_secret(seed, data.name)
+    if epsilon is None:
+        return ExactSource(data, study, secret, device=device)
+    from fedcwan.client.privacy import seeded_noise
+    from fedcwan.client.private_summary import private_summary
+
+    return PrivateSource(private_summary(data, study, epsilon, seeded_noise(secret)), study, secret, device)
 
 
 @dataclass(frozen=True)
@@ -55,9 +66,7 @@ def run_federated(
 ) -> Outcome:
     study = problem.study
     sites = {
-        node_id: _SimulatedSite(
-            data.name, Source(data, study, site_secret(seed, data.name), device=device), tampering
-        )
+        node_id: _SimulatedSite(data.name, source_of(data, study, problem.epsilon, seed, device), tampering)
         for node_id, data in enumerate(problem.sources, start=SERVER_NODE_ID + 1)
     }
     grid = InProcessGrid(make_client_app(lambda context: sites[context.node_id]), sites, wiretap)

@@ -50,7 +50,7 @@ def run_network(
         for source in problem.sources:
             # A client that has died is found by the roster.
             with suppress(OSError), clients[source.name].stdin as pipe:  # type: ignore[union-attr]
-                site_process.hand_over(pipe, source, site_secret(seed, source.name))
+                site_process.hand_over(pipe, source, problem.epsilon, site_secret(seed, source.name))
         outcomes: list[Outcome] = []
         attendance = Attendance(grid, problem.study, _PATIENCE, _unsaid)
         host_study(problem.target, attendance, seed, outcomes.append, progress, device, problem.class_shares)

@@ -15,6 +15,8 @@ class Problem:
     study: Study
     # What the user knows of the target's class shares; NaN where a share is to be learnt.
     class_shares: Floats | None = None
+    # Each source's privacy bound; None for exact statistics.
+    epsilon: float | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sources", tuple(sorted(self.sources, key=lambda source: source.name)))

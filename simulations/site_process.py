@@ -25,33 +25,40 @@ class _Particulars(BaseModel):
     layout: Layout
     classes: tuple[str, ...]
     kind: Kind | None
+    ids: tuple[str, ...] | None
+    epsilon: float | None
     secret: int
 
 
-def hand_over(pipe: IO[bytes], data: SiteData, secret: int) -> None:
-    particulars = _Particulars(layout=data.layout, classes=data.classes, kind=data.kind, secret=secret)
+def hand_over(pipe: IO[bytes], data: SiteData, epsilon: float | None, secret: int) -> None:
+    particulars = _Particulars(
+        layout=data.layout, classes=data.classes, kind=data.kind, ids=data.ids, epsilon=epsilon, secret=secret
+    )
     values = data.values
     parts = (values.data, values.indices, values.indptr) if is_sparse(values) else (values,)
     pipe.write(particulars.model_dump_json().encode() + b"\n")
     np.savez(pipe, data.labels, *parts)
 
 
-def _take_over(pipe: IO[bytes], name: str) -> tuple[SiteData, int]:
+def _take_over(pipe: IO[bytes], name: str) -> tuple[SiteData, _Particulars]:
     particulars = _Particulars.model_validate_json(pipe.readline())
     labels, values, *structure = np.load(io.BytesIO(pipe.read()), allow_pickle=False).values()
     if structure:
         from scipy.sparse import csr_array
 
         values = csr_array((values, *structure), shape=(len(labels), particulars.layout.width))
-    data = SiteData(name, values, particulars.layout, labels, particulars.classes, kind=particulars.kind)
-    return data, particulars.secret
+    data = SiteData(
+        name, values, particulars.layout, labels, particulars.classes, particulars.ids, particulars.kind
+    )
+    return data, particulars
 
 
 def main(kit_path: Path) -> None:
     kit = SiteKit.load(kit_path)
-    data, secret = _take_over(sys.stdin.buffer, kit.name)
-    site = Site(kit, data, Policy(max_rounds=kit.study.rounds), state_folder(kit_path))
-    site.admit(secret=secret)
+    data, particulars = _take_over(sys.stdin.buffer, kit.name)
+    policy = Policy(epsilon=particulars.epsilon, max_rounds=kit.study.rounds)
+    site = Site(kit, data, policy, state_folder(kit_path), seed=particulars.secret)
+    site.admit()
     # The audit tells of a site that withdraws or is sent away, as it does without a network.
     try:
         take_part(site, _WAIT_SECONDS, lambda line: None)

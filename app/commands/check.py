@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedcwan.commands.client import Data, Kit, MaxRounds, MinRows, State, read_own_site
+from fedcwan.commands.client import Data, Epsilon, Kit, MaxRounds, MinRows, State, read_own_site
 from fedcwan.commands.table_options import TableOptions, with_table_options
 
 
@@ -18,6 +18,7 @@ def check(
         Path | None, typer.Option(metavar="FILE", help="Save the page as text, to be signed.")
     ] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace FILE if it exists.")] = False,
+    epsilon: Epsilon = None,
     min_rows: MinRows = None,
     max_rounds: MaxRounds = None,
     state: State = None,
@@ -26,21 +27,19 @@ def check(
 ) -> None:
     """Show what would leave this site, then try the connection. Sends no statistic."""
     from fedcwan.client.deployment.connection import Connection
-    from fedcwan.client.deployment.page import page, preview
+    from fedcwan.client.deployment.page import pages
     from fedcwan.common.tables import check_output, replacing
     from fedcwan.common.text import printable
     from fedcwan.console import say
 
     if out is not None:
         check_output(out, overwrite=overwrite, inputs=(kit, data))
-    site = read_own_site(kit, data, min_rows, max_rounds, state, table)
-    summary = preview(site)
-    say(*page(site, summary, data, brief=True), "")
+    site = read_own_site(kit, data, epsilon, min_rows, max_rounds, state, table)
+    page = pages(site, data)
+    say(*page(brief=True), "")
     if out is not None:
-        with replacing(out) as file:
-            file.writelines(
-                f"{printable(line)}\n".encode() for line in page(site, summary, data, brief=False)
-            )
+        with replacing(out, private=True) as file:
+            file.writelines(f"{printable(line)}\n".encode() for line in page(brief=False))
         say(f"Saved the page to {out}.")
     if not offline:
         with Connection(site.kit) as connection:

@@ -12,8 +12,17 @@ if TYPE_CHECKING:
 
 Kit = Annotated[Path, typer.Argument(help="This site's kit.")]
 Data = Annotated[Path, typer.Option(metavar="FILE", help="This site's labelled table.")]
+Epsilon = Annotated[
+    str | None,
+    typer.Option(
+        metavar="E|none", help="The privacy bound; none sends exact statistics.  [default: as before, or 4]"
+    ),
+]
 MinRows = Annotated[
-    int | None, typer.Option(metavar="N", min=2, help="Withhold smaller groups.  [default: as before, or 5]")
+    int | None,
+    typer.Option(
+        metavar="N", min=2, help="With --epsilon none, withhold smaller groups.  [default: as before, or 5]"
+    ),
 ]
 MaxRounds = Annotated[
     int | None,
@@ -30,6 +39,7 @@ State = Annotated[
 def read_own_site(
     kit: Path,
     data: Path,
+    epsilon: str | None,
     min_rows: int | None,
     max_rounds: int | None,
     state: Path | None,
@@ -41,7 +51,7 @@ def read_own_site(
 
     site_kit, options = SiteKit.load(kit), table.read_options()
     folder = state or state_folder(kit)
-    policy = Policy.load(folder).amended(min_rows, max_rounds, options.drop)
+    policy = Policy.load(folder).amended(epsilon, min_rows, max_rounds, options.drop)
     return Site.read(site_kit, data, options, policy, folder)
 
 
@@ -53,6 +63,7 @@ def client(
         str | None,
         typer.Option(metavar="DIGEST", help="Refuse any difference from this `fedcwan check` page."),
     ] = None,
+    epsilon: Epsilon = None,
     min_rows: MinRows = None,
     max_rounds: MaxRounds = None,
     wait: Annotated[
@@ -63,11 +74,12 @@ def client(
     table: TableOptions,
 ) -> None:
     """Take part in a study. After a crash, repeat the same command."""
+    from fedcwan.client.deployment.guarantee import guarantee
     from fedcwan.client.deployment.session import take_part
     from fedcwan.common.matching import describe_match
     from fedcwan.console import say
 
-    site = read_own_site(kit, data, min_rows, max_rounds, state, table)
+    site = read_own_site(kit, data, epsilon, min_rows, max_rounds, state, table)
     site.admit(approved)
-    say(*site.data.notes, *describe_match(site.data, site.study), "")
+    say(*site.data.notes, *describe_match(site.data, site.study), *guarantee(site), "")
     take_part(site, wait, say)

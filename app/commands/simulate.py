@@ -8,6 +8,7 @@ import typer
 
 from fedcwan.commands.table_options import TARGET, TableOptions, with_table_options
 from fedcwan.common.errors import InputError
+from fedcwan.common.limits import parse_epsilon
 
 
 class Method(StrEnum):
@@ -50,6 +51,12 @@ def simulate(
         list[str] | None, typer.Option("--class", metavar="NAME", help="Predict only these classes. Repeats.")
     ] = None,
     class_shares: ClassShares = None,
+    epsilon: Annotated[
+        str | None,
+        typer.Option(
+            metavar="E", help="Preview sources with this privacy bound.  [default: exact statistics]"
+        ),
+    ] = None,
     network: Annotated[
         bool, typer.Option("--network", help="Use real server and client processes on loopback.")
     ] = False,
@@ -74,6 +81,7 @@ def simulate(
         same_columns=same_columns,
         classes=tuple(classes or ()),
         class_shares=share_pairs(class_shares),
+        epsilon=parse_epsilon(epsilon),
         network=network,
         seed=seed,
         device=device,

@@ -1,6 +1,7 @@
 """Spells out a message for a person, field by field from the schema, and keeps the log of what was sent."""
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from enum import Enum
@@ -69,6 +70,12 @@ def _table(values: np.ndarray, rows: Sequence[str], columns: Sequence[str], brie
         yield "  ".join(["  ", name.ljust(widths[0]), *map(str.rjust, row, widths[1:])])
     if shown.size < values.size:
         yield f"    ... and {values.size - shown.size:,} more values, which --out saves."
+
+
+def logged_statistics(folder: Path) -> set[str]:
+    """Returns the kinds of message with statistics that the log holds."""
+    text = (folder / LOG_FILE).read_bytes() if (folder / LOG_FILE).is_file() else b""
+    return {name.decode() for name in re.findall(rb"\n== .* UTC: (\w*Summary|ClassMeans), ", text)}
 
 
 def log_message(folder: Path, study: Study, header: Header, payload: Payload, size: int) -> None:

@@ -11,12 +11,14 @@ from typing import Any
 
 import numpy as np
 
+from fedcwan.client.deployment.disclosure import LOG_FILE, logged_statistics
 from fedcwan.common.arrays import Floats
 from fedcwan.common.deployment.store import Store
+from fedcwan.common.errors import InputError
+from fedcwan.common.messages import PrivateSummary
 
-FORMAT = 1
 LEDGER_FILE = "ledger.sqlite"
-_TABLES = (
+_FORMAT_1 = (
     # `basis` is a digest of all that replies depend on. `verdict` is one whose receipt was not yet shown.
     "CREATE TABLE site (secret TEXT, basis TEXT, verdict BLOB)",
     "INSERT INTO site VALUES (NULL, NULL, NULL)",
@@ -24,6 +26,8 @@ _TABLES = (
     "CREATE TABLE replies (basis TEXT, round INT, request TEXT, reply BLOB, layer BLOB, turn INT,"
     " PRIMARY KEY (basis, round, request))",
 )
+# A private summary, with the noise that was drawn for it. Its ε is spent once a reply has that basis.
+_FORMAT_2 = ("CREATE TABLE releases (basis TEXT PRIMARY KEY, epsilon REAL, summary BLOB)",)
 
 
 @dataclass(frozen=True)
@@ -54,10 +58,30 @@ class Ledger:
         query = "SELECT TOTAL(round = 0), TOTAL(round > 0), TOTAL(LENGTH(reply)) FROM replies"
         return Totals(*map(int, self._database.execute(query).fetchone()))
 
+    def has_lost(self, logged: set[str]) -> bool:
+        """Whether the log shows kinds of message that the ledger knows nothing of."""
+        has_release = any(epsilon is not None for epsilon in self.spent.values())
+        is_emptied = not self._value("SELECT COUNT(*) FROM site") or bool(logged and not self.spent)
+        return is_emptied or (PrivateSummary.__name__ in logged and not has_release)
+
     @property
     def basis(self) -> str | None:
         basis: str | None = self._value("SELECT basis FROM site")
         return basis
+
+    def release(self, basis: str) -> bytes | None:
+        summary: bytes | None = self._value("SELECT summary FROM releases WHERE basis = ?", basis)
+        return summary
+
+    def keep_release(self, basis: str, epsilon: float, summary: bytes) -> None:
+        """If another process was quicker, its noise stands."""
+        self._database.execute("INSERT OR IGNORE INTO releases VALUES (?, ?, ?)", (basis, epsilon, summary))
+
+    @property
+    def spent(self) -> dict[str, float | None]:
+        """The ε of each basis on which anything has left; None for exact statistics."""
+        query = "SELECT DISTINCT basis, epsilon FROM replies LEFT JOIN releases USING (basis)"
+        return dict(self._database.execute(query).fetchall())
 
     def needs_approval(self, basis: str) -> bool:
         return self.basis != basis and self.totals != Totals()
@@ -104,5 +128,17 @@ class Ledger:
 
 @contextmanager
 def open_ledger(folder: Path) -> Iterator[Ledger]:
-    with Store(folder / LEDGER_FILE, FORMAT, _TABLES).transaction() as database:
-        yield Ledger(database)
+    """A site that has forgotten what it sent would draw new noise, and spend again without knowing."""
+    path = folder / LEDGER_FILE
+    lost = InputError(
+        f"{path} is missing or has been emptied, yet {LOG_FILE} beside it shows earlier messages. Nothing "
+        "was sent. Restore the ledger from a backup. Failing that, have the data officer record what the "
+        "log shows as spent, and move the whole folder away."
+    )
+    if (folder / LOG_FILE).exists() and not (path.exists() and path.stat().st_size):
+        raise lost
+    with Store(path, [_FORMAT_1, _FORMAT_2]).transaction() as database:
+        ledger = Ledger(database)
+        if ledger.has_lost(logged_statistics(folder)):
+            raise lost
+        yield ledger

@@ -9,8 +9,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.deployment.kits import write_private
 from fedcwan.common.errors import InputError
+from fedcwan.common.limits import MAX_EPSILON, MIN_EPSILON, parse_epsilon
 
-FORMAT = 1
+FORMAT = 2
 POLICY_FILE = "policy.json"
 
 
@@ -18,7 +19,9 @@ class Policy(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     format: int = Field(default=FORMAT, le=FORMAT)
-    # The smallest group that is reported on. The mean of one row is the row.
+    # The privacy bound of each release; None lifts it. A policy of format 1 gets the default.
+    epsilon: float | None = Field(default=DEFAULTS.privacy.epsilon, ge=MIN_EPSILON, le=MAX_EPSILON)
+    # Without a bound, the smallest group that is reported on. The mean of one row is the row.
     min_rows: int = Field(default=DEFAULTS.min_rows, ge=2)
     # Training replies, over all runs together.
     max_rounds: int = Field(default=20, ge=1)
@@ -35,9 +38,12 @@ class Policy(BaseModel):
             where = "".join(f"{part}: " for part in fault["loc"])
             raise InputError(f"{path} is not a policy ({where}{fault['msg']}). Correct it.") from None
 
-    def amended(self, min_rows: int | None, max_rounds: int | None, vetoed: Sequence[str]) -> Self:
+    def amended(
+        self, epsilon: str | None, min_rows: int | None, max_rounds: int | None, vetoed: Sequence[str]
+    ) -> Self:
         """What is not given stays as it was, so a command repeated without its options weakens nothing."""
         return type(self)(
+            epsilon=self.epsilon if epsilon is None else parse_epsilon(epsilon),
             min_rows=min_rows or self.min_rows,
             max_rounds=max_rounds or self.max_rounds,
             vetoed=tuple(sorted({*self.vetoed, *vetoed})),

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from fedcwan.client.app import make_client_app
 from fedcwan.client.deployment.connection import Connection, UnreachableError
 from fedcwan.client.deployment.disclosure import LOG_FILE
+from fedcwan.client.deployment.guarantee import describe_total
 from fedcwan.client.deployment.site import Site
 from fedcwan.common.deployment.fleet import Refusal, RefusedError
 from fedcwan.common.errors import StudyError
@@ -70,11 +71,13 @@ def _serve(site: Site, connection: Connection, wait: float, say: Callable[[str],
 
 
 def show_receipt(site: Site, verdict: Verdict, say: Callable[[str], None]) -> None:
-    totals, _ = site.history()
+    history = site.history()
+    totals = history.totals
     say(
         f"The study is over. Receipt for {site.kit.name}:\n"
         f"  Sent, in all runs so far: summaries {totals.summaries}, rounds of class means {totals.rounds} "
         f"(the policy allows {site.policy.max_rounds}), {totals.bytes:,} bytes. No row.\n"
+        f"  Privacy spent, in all runs so far: {describe_total(history.epsilons)}.\n"
         f"  Every value that left is in {site.folder / LOG_FILE}.\n"
         f"  Weight given to this site: {verdict.weight:.2f}. {verdict.reason.sentence}"
     )

@@ -3,23 +3,26 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
-from fedcwan.client.deployment.disclosure import log_message
+from fedcwan.client.deployment.disclosure import LOG_FILE, log_message
 from fedcwan.client.deployment.ledger import LEDGER_FILE, Ledger, Totals, open_ledger
 from fedcwan.client.deployment.policy import Policy
-from fedcwan.client.source import Source
+from fedcwan.client.privacy import secure_noise, seeded_noise
+from fedcwan.client.private_summary import private_summary
+from fedcwan.client.source import ExactSource, PrivateSource, Source
 from fedcwan.common.deployment.kits import SiteKit
 from fedcwan.common.deployment.store import data_digest, digest_of
 from fedcwan.common.errors import InputError, StudyError
 from fedcwan.common.matching import check_site
 from fedcwan.common.messages import (
     PROTOCOL_VERSION,
-    REPLY_TO,
+    REPLIES,
     Acknowledgement,
     ErrorCode,
     Failure,
     Header,
+    PrivateSummary,
     Reply,
     Request,
     SummaryRequest,
@@ -35,6 +38,17 @@ class PolicyError(Exception):
     """The server asked for more than the site allows."""
 
 
+class History(NamedTuple):
+    """What has left in all runs."""
+
+    totals: Totals
+    # Of each release; None for exact statistics.
+    epsilons: list[float | None]
+    # Whether the present data, study and policy are among them.
+    is_sent: bool
+    needs_approval: bool
+
+
 @dataclass
 class Site:
     kit: SiteKit
@@ -43,11 +57,14 @@ class Site:
     folder: Path
     # Why the site sent an error code. These words stay here.
     failure: str | None = None
+    # Only a simulation gives one. It then seeds the first layer and the noise.
+    seed: int | None = None
 
     @classmethod
     def read(cls, kit: SiteKit, path: Path, options: ReadOptions, policy: Policy, folder: Path) -> Self:
         shared = tuple(column.name for column in kit.study.shared_columns)
-        options = replace(options, drop=policy.vetoed, known_columns=shared)
+        private_in = None if policy.epsilon is None else kit.study
+        options = replace(options, drop=policy.vetoed, known_columns=shared, private_in=private_in)
         data = read_site(path, options, name=kit.name, role="source")
         check_site(data, kit.study)
         return cls(kit, data, policy, folder)
@@ -58,27 +75,49 @@ class Site:
 
     @cached_property
     def _basis(self) -> str:
-        study = self.study.model_dump_json()
-        return digest_of(PROTOCOL_VERSION, data_digest(self.data), study, self.policy.min_rows)
+        study, policy = self.study.model_dump_json(), self.policy
+        protection = policy.min_rows if policy.epsilon is None else f"epsilon {policy.epsilon:g}"
+        return digest_of(PROTOCOL_VERSION, data_digest(self.data), study, protection)
+
+    @cached_property
+    def release(self) -> PrivateSummary | None:
+        """None if the bound is lifted. The noise is drawn once for a basis, and is on the disk before use."""
+        if (epsilon := self.policy.epsilon) is None:
+            return None
+        with open_ledger(self.folder) as ledger:
+            stored = ledger.release(self._basis)
+        if stored is None:
+            noise = secure_noise if self.seed is None else seeded_noise(self.seed)
+            drawn = to_bytes(private_summary(self.data, self.study, epsilon, noise), self.study)
+            with open_ledger(self.folder) as ledger:
+                ledger.keep_release(self._basis, epsilon, drawn)
+                stored = ledger.release(self._basis) or drawn
+        return from_bytes(stored, self.study, [PrivateSummary])
 
     @property
     def digest(self) -> str:
-        """What a data officer approves: the data, the study, its server and the policy."""
-        return digest_of(self._basis, self.kit.name, self.kit.fingerprint, self.policy.model_dump_json())
+        """What a data officer approves: the data, the study, its server, the policy and the noise."""
+        noisy = self.release and to_bytes(self.release, self.study)
+        return digest_of(
+            self._basis, self.kit.name, self.kit.fingerprint, self.policy.model_dump_json(), noisy
+        )
 
-    def history(self) -> tuple[Totals, bool]:
-        """What has left in all runs, and whether it came from other data. This creates no file."""
-        if not (self.folder / LEDGER_FILE).exists():
-            return Totals(), False
+    def history(self) -> History:
+        if not any((self.folder / name).exists() for name in (LEDGER_FILE, LOG_FILE)):
+            return History(Totals(), [], is_sent=False, needs_approval=False)
         with open_ledger(self.folder) as ledger:
-            return ledger.totals, ledger.needs_approval(self._basis)
+            spent = ledger.spent
+            return History(
+                ledger.totals, list(spent.values()), self._basis in spent, ledger.needs_approval(self._basis)
+            )
 
-    def admit(self, approved: str | None = None, secret: int | None = None) -> None:
-        """Refuses to start on what the site has not approved. Only a simulation gives `secret`."""
+    def admit(self, approved: str | None = None) -> None:
+        """Refuses to start on what the site has not approved."""
         if approved is not None and approved.strip().lower() != self.digest:
             raise InputError(
-                "The data, the study or the policy differ from what was approved, so nothing was sent. Give "
-                "the same file and options as to `fedcwan check`, or run it again and have its page approved."
+                "The data, the study, the policy or the stored noise differ from what was approved, so "
+                "nothing was sent. Give the same file, options and state folder as to `fedcwan check`, or "
+                "run it again and have its page approved."
             )
         if self.study.rounds > self.policy.max_rounds:
             raise InputError(
@@ -88,25 +127,25 @@ class Site:
         with open_ledger(self.folder) as ledger:
             if approved is None and ledger.needs_approval(self._basis):
                 raise InputError(
-                    "The data, the study or --min-rows have changed since this site last sent statistics, "
-                    "and the difference between two runs can reveal a row. Nothing was sent. Go back to the "
-                    "earlier file, or run `fedcwan check` and approve the change with --approved DIGEST."
+                    "The data, the study, --epsilon or --min-rows have changed since this site last sent "
+                    "statistics, and sending others discloses more. Nothing was sent. Go back to the earlier "
+                    "file and options, or run `fedcwan check` and approve the change with --approved DIGEST."
                 )
-            ledger.adopt(self._basis, secret)
+            ledger.adopt(self._basis, self.seed)
         self.policy.save(self.folder)
-
-    def source(self, secret: int) -> Source:
-        return Source(self.data, self.study, secret, self.policy.min_rows)
-
-    @cached_property
-    def rehearsed(self) -> Source:
-        """A source without the site's secret, which only the rounds depend on."""
-        return self.source(0)
+        # Drawn before the site connects, so that the time that a reply takes tells nothing of the rows.
+        _ = self.release
 
     @cached_property
     def _source(self) -> Source:
         with open_ledger(self.folder) as ledger:
-            return self.source(ledger.secret)
+            secret = ledger.secret
+        return self.source(secret)
+
+    def source(self, secret: int) -> Source:
+        if self.release is not None:
+            return PrivateSource(self.release, self.study, secret)
+        return ExactSource(self.data, self.study, secret, self.policy.min_rows)
 
     def answer(self, header: Header, request: Request) -> Reply:
         source = self._source
@@ -119,17 +158,17 @@ class Site:
                 return Acknowledgement()
             ledger.set_verdict(None)
             try:
-                return self._release(ledger, source, header.round, request)
+                return self._reply(ledger, source, header.round, request)
             except PolicyError as error:
                 self.failure = f"Refused the server's request: {error}"
                 return Failure(error=ErrorCode.POLICY)
 
-    def _release(self, ledger: Ledger, source: Source, round_number: int, request: Request) -> Reply:
+    def _reply(self, ledger: Ledger, source: Source, round_number: int, request: Request) -> Reply:
         if round_number > self.study.rounds or (round_number == 0) != isinstance(request, SummaryRequest):
             raise PolicyError(f"it asked for more than the kit's one summary and {self.study.rounds} rounds.")
         key = digest_of(to_bytes(request, self.study))
         if stored := ledger.repeat(round_number, key):
-            return from_bytes(stored, self.study, REPLY_TO.values())
+            return from_bytes(stored, self.study, REPLIES)
         if round_number and ledger.totals.rounds >= self.policy.max_rounds:
             raise PolicyError(
                 f"this site has used the {self.policy.max_rounds} rounds that its policy allows over all "

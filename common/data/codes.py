@@ -36,7 +36,7 @@ class Coding(NamedTuple):
         """Returns the coding that these rows imply. The last `gaps` variables mark empty cells."""
         numbers = np.flatnonzero(is_number)
         ordered = np.sort(variables[:, numbers].astype(np.float64), axis=0)
-        knots = _quantile_means(ordered)
+        knots = quantile_means(ordered)
         ranks = sum(np.sign(knots - knots[:, [at]]) for at in range(KNOTS))
         limit = DEFAULTS.codes.score_limit
         heights = _standard(_standard(_standard(knots).clip(-limit, limit)) + _standard(np.asarray(ranks)))
@@ -96,7 +96,7 @@ def _variables(values: Floats, category_counts: Ints, gapped: Ints) -> Floats:
     return np.hstack([indicators(values, category_counts), np.isnan(values[:, gapped])])
 
 
-def _quantile_means(ordered: Floats) -> Floats:
+def quantile_means(ordered: Floats) -> Floats:
     """Returns the means of equal slices of each sorted column, with shape (columns, KNOTS).
 
     Quantiles themselves would put single rows' values into a saved model.

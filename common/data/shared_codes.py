@@ -6,13 +6,27 @@ from typing import Self
 
 import numpy as np
 
-from fedcwan.common.arrays import Flags, Floats, Ints, Matrix, dense, is_sparse, row_blocks
+from fedcwan.common.arrays import Flags, Floats, Ints, Matrix, dense, is_sparse
 from fedcwan.common.data.codes import Coding
 from fedcwan.common.kinds import MIN_FEATURE_WIDTH
 from fedcwan.common.matching import shared_measures
 from fedcwan.common.preparation import signed_power, unit_matrix
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
+
+
+def are_wide(study: Study, measures: Ints) -> bool:
+    """Returns whether these are so many counts or deep features that a row's length measures its size."""
+    return study.shared_as_features and len(measures) >= MIN_FEATURE_WIDTH
+
+
+def unit_features(variables: Matrix) -> Matrix:
+    """Returns a private site's codes of wide features: each row by itself, with a mean square of 1."""
+    roots = signed_power(variables.astype(np.float64), 0.5)
+    if not is_sparse(roots):
+        # What all rows have in common would take up most of their length, and so of the budget.
+        roots -= roots.mean(axis=1, keepdims=True)
+    return unit_matrix(roots) * np.sqrt(variables.shape[1])
 
 
 @dataclass(frozen=True)
@@ -56,16 +70,6 @@ class SharedVariables:
         return [
             slice(at, at + size) for at, size in zip(starts, sizes, strict=True) if not self.is_number[at]
         ]
-
-    def extremes(self) -> tuple[Floats, Floats]:
-        """Returns each variable's least and greatest value."""
-        if is_sparse(self.values):
-            return np.zeros(len(self.measures)), np.ravel(dense(self.values.max(axis=0)))
-        blocks = [
-            (np.fmin.reduce(rows), np.fmax.reduce(rows)) for rows in map(self.rows, row_blocks(self.values))
-        ]
-        least, greatest = zip(*blocks, strict=True)
-        return np.fmin.reduce(least), np.fmax.reduce(greatest)
 
     def rows(self, rows: Ints | slice) -> Matrix:
         """Returns those rows' variables. Among counts and deep features, a gap is a 0."""

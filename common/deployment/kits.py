@@ -136,6 +136,11 @@ class ServerKit(Kit):
     # The options that told `init` what the target's columns mean, as they were typed.
     reading: dict[str, tuple[str, ...]] = {}
 
+    @property
+    def secret(self) -> int:
+        """For the server's randomness. No site can know it, and it outlasts a crash."""
+        return int(digest_of("randomness", self.private_key), 16)
+
 
 def state_folder(kit: Path) -> Path:
     """Where a party keeps what must outlast a crash, unless it names another place."""

@@ -25,8 +25,8 @@ class Store:
     """An SQLite file. A transaction is on the disk whole, or not at all."""
 
     path: Path
-    format: int
-    tables: Sequence[str]
+    # For each format, the statements that make it from the one before.
+    formats: Sequence[Sequence[str]]
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -37,10 +37,10 @@ class Store:
             with closing(sqlite3.connect(self.path, timeout=60)) as database, database:
                 database.execute("BEGIN IMMEDIATE")
                 [found] = database.execute("PRAGMA user_version").fetchone()
-                if found > self.format:
+                if found > len(self.formats):
                     raise InputError(f"{self.path} is from a newer fedcwan. Upgrade fedcwan.")
-                if not found:
-                    for statement in (*self.tables, f"PRAGMA user_version = {self.format}"):
+                for number, statements in enumerate(self.formats[found:], start=found + 1):
+                    for statement in (*statements, f"PRAGMA user_version = {number}"):
                         database.execute(statement)
                 yield database
         except sqlite3.OperationalError as error:

@@ -6,8 +6,8 @@ import numpy as np
 
 from fedcwan.common.arrays import UNLABELLED, Ints
 from fedcwan.common.errors import InputError
-from fedcwan.common.matching.spellings import near_misses, pair_names
-from fedcwan.common.reading.names import listed
+from fedcwan.common.matching.spellings import near_misses, pair_names, pairing_at
+from fedcwan.common.reading.names import listed, name_key
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
 
@@ -20,7 +20,7 @@ def class_counts(site: SiteData) -> dict[str, int]:
 
 def class_indices(site: SiteData, study: Study) -> Ints:
     """Each row's index into the study's classes; UNLABELLED for no label or a class outside the study."""
-    pairs = pair_names(site.classes, study.classes)
+    pairs = pairing_at(site)(site.classes, study.classes)
     places = np.array([*(pairs.get(own, UNLABELLED) for own in range(len(site.classes))), UNLABELLED])
     indices: Ints = places[site.labels]
     return indices
@@ -49,6 +49,15 @@ def check_overlap(site: SiteData, classes: Sequence[str], prefix: str = "") -> N
 
 
 def check_site(site: SiteData, study: Study) -> None:
-    """Refuses a site that has a class that seems misspelt, or none of the study's."""
+    """Refuses a site that has a class that seems misspelt or is unclear, or none of the study's."""
     check_spelling(site, study.classes)
     check_overlap(site, study.classes)
+    own = list(class_counts(site))
+    pairs, usual = pairing_at(site)(own, study.classes), pair_names(own, study.classes)
+    for index, place in pairs.items():
+        # A short form is believed only where the site's other classes bear it out.
+        if usual.get(index) != place and name_key(own[index]) != name_key(study.classes[place]):
+            raise InputError(
+                f"{site.name}: it is unclear whether its class {own[index]!r} is the study's "
+                f"{study.classes[place]!r}. Say what it is with --rename-class OLD=NEW."
+            )

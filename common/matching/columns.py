@@ -9,7 +9,7 @@ import numpy as np
 
 from fedcwan.common.arrays import Floats, Ints, Matrix
 from fedcwan.common.limits import MAX_CATEGORIES
-from fedcwan.common.matching.spellings import pair_names
+from fedcwan.common.matching.spellings import pairing_at
 from fedcwan.common.reading.names import TRUTH, find_all, name_key, number_text
 from fedcwan.common.site_data import Column, SiteData
 from fedcwan.common.study import Study
@@ -50,18 +50,18 @@ def match_columns(site: SiteData, columns: Sequence[Column]) -> Iterator[ColumnM
         if names is None:
             levels = np.unique(site.values[:, own])
             levels = levels[~np.isnan(levels)]
-            if len(levels) > MAX_CATEGORIES:
+            if len(levels) > MAX_CATEGORIES and not site.is_private:
                 continue
             names = tuple(map(number_text, levels))
         if column.categories is None:
-            measures = np.array([[_number(name)] for name in names])
+            measures = np.array([_number(name) for name in names]).reshape(-1, 1)
             fits = np.isfinite(measures).sum() > 1
         else:
             measures = np.zeros((len(names), len(column.categories)))
-            for level, category in pair_names(names, column.categories).items():
+            for level, category in pairing_at(site)(names, column.categories).items():
                 measures[level, category] = 1
             fits = measures.any()
-        if fits:
+        if fits or site.is_private:
             yield ColumnMatch(shared, own, levels, names, measures)
 
 
@@ -90,7 +90,7 @@ def shared_measures(site: SiteData, study: Study) -> tuple[Ints, Matrix]:
             block[:, 0] = own
         else:
             # NaN sorts after every level.
-            gap = np.full_like(match.measures[:1], np.nan)
+            gap = np.full(block.shape[1], np.nan)
             block[:] = np.vstack([match.measures, gap])[np.searchsorted(match.levels, own)]
         start += widths[match.shared]
     return indices, values

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fedcwan.common.matching.classes import class_counts
 from fedcwan.common.matching.columns import match_columns, own_places
-from fedcwan.common.matching.spellings import near_misses, pair_names
+from fedcwan.common.matching.spellings import near_misses, pairing_at
 from fedcwan.common.reading.names import close_name, listed, name_key
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
@@ -26,7 +26,7 @@ def _describe_pairs(own: Sequence[str], theirs: Sequence[str], pairs: dict[int, 
 
 def _describe_classes(site: SiteData, study: Study) -> Iterator[str]:
     own = list(class_counts(site))
-    pairs = pair_names(own, study.classes)
+    pairs = pairing_at(site)(own, study.classes)
     taken = set(pairs.values())
     lacking = [name for index, name in enumerate(study.classes) if index not in taken]
     parts = [f"Has labels for {len(pairs)} of the study's {len(study.classes)} classes"]
@@ -48,13 +48,13 @@ def _describe_columns(site: SiteData, study: Study) -> Iterator[str]:
     if lacking := [column.name for column, place in zip(columns, places, strict=True) if place is None]:
         taken = set(places)
         spare = [column.name for place, column in enumerate(site.layout.columns) if place not in taken]
-        close = close_name(lacking[0], spare)
+        close = close_name(lacking[0], [*spare, *site.unread_columns])
         remedy = f' If {close!r} is one, give --rename-column "{close}={lacking[0]}".' if close else ""
         yield f"Lacks or does not use {listed(lacking)}.{remedy}"
     if misfits := [c.name for at, c in enumerate(columns) if places[at] is not None and at not in found]:
         yield f"Not shared, for the values do not fit the study's: {listed(misfits)}. See --rename-category."
     for shared, match in found.items():
         if (categories := columns[shared].categories) is not None:
-            pairs = pair_names(match.level_names, categories)
+            pairs = pairing_at(site)(match.level_names, categories)
             if parts := list(_describe_pairs(match.level_names, categories, pairs)):
                 yield f"In {columns[shared].name!r}, {'; '.join(parts)}."

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from fedcwan.common.data.rare_traits import common_categories
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.errors import InputError
 from fedcwan.common.kinds import kind_of
@@ -148,21 +149,13 @@ def _columns_to_share(target: SiteData, share: Sequence[str]) -> tuple[Column, .
             )
             why = next(notes, None) or suggestion(column.name, [column.name for column in own])
             raise InputError(f"--share names {column.name!r}, which is no column that the target uses. {why}")
-        categories = _common_categories(target, place)
+        # Every kit lists a study's categories, so a rare one would tell of the few who have it.
+        categories = common_categories(target, place)
         if categories != ():
             is_copy = name_key(column.name) != name_key(own[place].name)
             shared[place] = Column(name=(column if is_copy else own[place]).name, categories=categories)
         elif not everything:
             raise InputError(
-                f"No category of {column.name!r} has {DEFAULTS.min_rows} rows. Take it out of --share."
+                f"No category of {column.name!r} has {DEFAULTS.min_rows} people. Take it out of --share."
             )
     return tuple(shared[place] for place in sorted(shared))
-
-
-def _common_categories(site: SiteData, place: int) -> tuple[str, ...] | None:
-    """Every kit lists a study's categories, so a rare one would tell of the few rows that have it."""
-    if (categories := site.layout.columns[place].categories) is None:
-        return None
-    codes = site.values[:, place]
-    counts = np.bincount(codes[~np.isnan(codes)].astype(int), minlength=len(categories))
-    return tuple(name for name, count in zip(categories, counts, strict=True) if count >= DEFAULTS.min_rows)

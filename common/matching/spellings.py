@@ -6,6 +6,7 @@ import unicodedata
 from collections.abc import Callable, Hashable, Sequence
 
 from fedcwan.common.reading.names import TRUTH, name_key
+from fedcwan.common.site_data import SiteData
 
 _ROMAN = re.compile(r"[ivx]+[a-d]?")
 _OPPOSITE_STEMS = (("hyper", "hypo"), ("micro", "macro"), ("inter", "intra"), ("pre", "post"), ("ab", "ad"))
@@ -42,6 +43,33 @@ def pair_names(own: Sequence[str], theirs: Sequence[str]) -> dict[int, int]:
             if len(initials) >= max(2, min(len(own), len(theirs)) - len(pairs)):
                 pairs |= initials
     return pairs
+
+
+def pair_each(own: Sequence[str], theirs: Sequence[str]) -> dict[int, int]:
+    """As `pair_names`, but each own name by itself: whatever others stand beside it, it pairs the same."""
+
+    def truth(name: str) -> int | None:
+        return TRUTH.get(name_key(name))
+
+    def initial(name: str) -> str | None:
+        return first if (first := name_key(name)[:1]).isalpha() else None
+
+    def places(key: Callable[[str], Hashable]) -> dict[Hashable, int]:
+        keys = list(map(key, theirs))
+        return {
+            value: at for at, value in enumerate(keys) if value not in (None, "") and keys.count(value) == 1
+        }
+
+    keys: list[Callable[[str], Hashable]] = [str, name_key, _without_punctuation]
+    keys += [truth] if len(places(truth)) == 2 and not _counts_on(theirs) else []
+    lookups = [(key, places(key)) for key in keys]
+    lookups.append((initial if all(len(name) == 1 for name in theirs) else name_key, places(initial)))
+    found = ([table[value] for key, table in lookups if (value := key(name)) in table] for name in own)
+    return {index: others[0] for index, others in enumerate(found) if others}
+
+
+def pairing_at(site: SiteData) -> Callable[[Sequence[str], Sequence[str]], dict[int, int]]:
+    return pair_each if site.is_private else pair_names
 
 
 def _counts_on(names: Sequence[str]) -> bool:

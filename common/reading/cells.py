@@ -105,7 +105,7 @@ class Cells:
             unread = [number_text(number) for number in values[no_date][:3]]
             values = np.where(no_date, np.nan, values)
         if len(self.words):
-            meanings = self._meanings(notation)
+            meanings = self.meanings(notation)
             values = values.copy()
             values[self.word_rows] = meanings[self.word_indices]
             strays = self.words.filter(np.isnan(meanings))[:20].to_pylist()
@@ -115,7 +115,8 @@ class Cells:
             values = np.where(infinite, np.nan, values)
         return values, unread
 
-    def _meanings(self, notation: Notation) -> Floats:
+    def meanings(self, notation: Notation) -> Floats:
+        """The number that each word stands for, or NaN."""
         if notation.form == "date":
             return numbers.parse_dates(self.words, numbers.date_order(self.words, notation.day_first))
         if notation.form == "yes/no":

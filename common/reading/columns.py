@@ -18,6 +18,7 @@ from fedcwan.common.site_data import PLAIN, Notation
 EMPTY = "empty"
 CONSTANT = "the same in every row"
 LIKE_AN_ID = "like an id (--id returns it with the predictions, --keep uses it)"
+LIKE_NAMES = "like people's names, which no model or kit should hold (--keep uses it)"
 FREE_TEXT = "ids or free text"
 
 # A column with more distinct texts than this keeps only those that several rows share.
@@ -25,8 +26,14 @@ _FEW_CATEGORIES = 20
 _ROWS_TO_JUDGE = 20_000
 _UNKNOWN = {"unknown", "unk", "missing", "notknown", "notrecorded"}
 _ID_WORDS = {"id", "ids", "identifier", "uid", "uuid", "guid", "mrn", "ssn", "pid", "eid"}
-_ID_NOUNS = "patient|pat|subject|person|participant|customer|client|member|case|record|row|sample|account"
+PEOPLE = "patient|pat|subject|person|participant|customer|client|member"
+_ID_NOUNS = f"{PEOPLE}|case|record|row|sample|account"
 _ID_NAME = re.compile(rf"({_ID_NOUNS}|user|study|visit|encounter|order)id")
+_PERSONAL_NAME = re.compile(
+    rf"(sur|last|first|fore|given|family|full|middle|maiden|nick|user|^|{PEOPLE}|doctor|physician|nurse)names?$"
+    r"|^[fl]name$|initials$|^email(address)?$|^(home|street)?address$"
+)
+_MOST_VISITS = 30
 _SERIAL_NAME = re.compile(rf"{_ID_NOUNS}|index|idx|serial|accession|barcode|phone|.*#|#.*")
 _SERIAL_WORDS = {"no", "nr", "num", "number", "code", "key", "ref", "reference"}
 _YES_NO = Notation(form="yes/no")
@@ -58,6 +65,8 @@ def code_column(name: str, cells: Cells, *, keep: bool, padded: bool, day_first:
         return CONSTANT
     if not keep and coded.notation.form == "number" and _is_id(name, coded, padded):
         return LIKE_AN_ID
+    if not keep and coded.categories is not None and _are_names(name, coded):
+        return LIKE_NAMES
     if notation and (low, high) == (0, 1) and not (coded.values % 1 > 0).any():
         return Coded(coded.values, None, _YES_NO, coded.unread)
     return coded
@@ -139,6 +148,14 @@ def _is_id(name: str, coded: Coded, padded: bool) -> bool:
     typical_step = np.partition(steps, len(steps) // 2)[len(steps) // 2]
     repeats = len(values) - n_distinct
     return bool(len(values) * steps[steps > 0].min() > 19.5 * (1 + 2 * repeats) * typical_step)
+
+
+def _are_names(name: str, coded: Coded) -> bool:
+    """By the header, or since many categories each have only as many rows as one person's visits."""
+    if _PERSONAL_NAME.search(name_key(name)):
+        return True
+    counts = np.bincount(coded.values[~np.isnan(coded.values)].astype(int))
+    return bool(len(counts) > _FEW_CATEGORIES and counts.max() <= min(_MOST_VISITS, counts.sum() / 10))
 
 
 def _is_long_code(ordered: Floats) -> bool:

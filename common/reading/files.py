@@ -77,7 +77,7 @@ def read_site(
             if strict := [column for column in options.drop if column not in options.optional]:
                 raise InputError(f"a matrix has no column names, so --drop cannot remove {listed(strict)}.")
             site = matrices.site_from_matrix(matrices.load_arrays(path), name, options.rename_classes)
-            site = replace(site, kind=options.kind)
+            site = replace(site, kind=options.kind, is_private=options.private_in is not None)
         else:
             needs_label = role == "source" or options.label != DEFAULT_LABEL
             raw = _open_table(path, options)

@@ -18,10 +18,15 @@ def _order(key: str) -> tuple[bool, int, str]:
     return not is_number, int(key) if is_number else 0, key
 
 
-def group_spellings(texts: Sequence[str], counts: Ints) -> tuple[tuple[str, ...], Ints]:
-    """The sorted names, each in its commonest spelling, and each text's index into them (-1 for a gap)."""
+def group_spellings(
+    texts: Sequence[str], counts: Ints, known: Sequence[str] = ()
+) -> tuple[tuple[str, ...], Ints]:
+    """The sorted names, each in its commonest spelling, and each text's index into them (-1 for a gap).
+
+    Names that are `known` beforehand settle what a gap is.
+    """
     keys = [name_key(text) for text in texts]
-    gaps = gap_keys(keys)
+    gaps = gap_keys(known or keys)
     spellings: dict[str, Counter[str]] = defaultdict(Counter)
     for text, key, count in zip(texts, keys, counts.tolist(), strict=True):
         if key not in gaps:
@@ -32,12 +37,13 @@ def group_spellings(texts: Sequence[str], counts: Ints) -> tuple[tuple[str, ...]
 
 
 def code_labels(
-    texts: Sequence[str], indices: Ints, new_names: Mapping[str, str]
+    texts: Sequence[str], indices: Ints, new_names: Mapping[str, str], known: Sequence[str] = ()
 ) -> tuple[Ints, tuple[str, ...]]:
     """Labels and classes, from the distinct texts and each row's index into them."""
     if len(texts) > 10 * MAX_CLASSES:
         check_class_count(len(texts))
-    classes, places = group_spellings(renamed(texts, new_names), np.bincount(indices, minlength=len(texts)))
+    counts = np.bincount(indices, minlength=len(texts))
+    classes, places = group_spellings(renamed(texts, new_names), counts, known)
     check_class_count(len(classes))
     return places[indices], classes
 

@@ -19,6 +19,7 @@ from fedcwan.common.reading.summary import with_label_notes
 from fedcwan.common.reading.table import site_from_table
 from fedcwan.common.reading.typed import frame_table
 from fedcwan.common.site_data import Kind, Layout, SiteData
+from fedcwan.common.study import Study
 
 
 def _is_frame(X: Any) -> bool:
@@ -41,11 +42,14 @@ def _checked(X: Any) -> Matrix:
     return checked.astype(float) if checked.dtype == object else checked
 
 
-def site_from_arrays(X: Any, y: Any, *, name: str, kind: Kind | None = None) -> tuple[SiteData, Any]:
+def site_from_arrays(
+    X: Any, y: Any, *, name: str, kind: Kind | None = None, private_in: Study | None = None
+) -> tuple[SiteData, Any]:
     """The site, and an array with the value that `y` has for each of its classes."""
     with about(f"{name}:"):
         if _is_table(X):
-            site = site_from_table(frame_table(X), ReadOptions(), name, label=None, needs_label=False)
+            options = ReadOptions(private_in=private_in)
+            site = site_from_table(frame_table(X), options, name, label=None, needs_label=False)
         else:
             site = matrix_site(name, _checked(X))
         labels, values = (site.labels, np.empty(0)) if y is None else _labels(y, merge=_is_table(X))
@@ -55,7 +59,8 @@ def site_from_arrays(X: Any, y: Any, *, name: str, kind: Kind | None = None) -> 
                 "Give one label a row, with -1 or None for an unlabelled row."
             )
     classes = tuple(str(value) if isinstance(value, str) else tidy(str(value)) for value in values)
-    return with_label_notes(replace(site, labels=labels, classes=classes, kind=kind)), values
+    site = replace(site, labels=labels, classes=classes, kind=kind, is_private=private_in is not None)
+    return with_label_notes(site), values
 
 
 def _labels(y: Any, *, merge: bool) -> tuple[Ints, Any]:

@@ -39,7 +39,7 @@ def rows_like(raw: RawTable, layout: Layout, options: ReadOptions, name: str) ->
                 values[:, index], unread = _code(cells, column, layout, options.day_first)
             if unread and index not in noted:
                 noted.add(index)
-                what = "categories that the model has not seen" if column.categories else "unreadable values"
+                what = "unreadable values" if column.categories is None else "categories that the model lacks"
                 notes.append(f"In {column.name!r}, {what} were read as gaps: {listed(unread, 3)}.")
         ids = None if id_place is None else as_ids(batch[id_place])
         yield SiteData(name, values, found, np.full(len(values), UNLABELLED), (), ids, notes=tuple(notes))

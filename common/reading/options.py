@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from fedcwan.common.site_data import Kind
+from fedcwan.common.study import Study
 
 DEFAULT_LABEL = "label"
 
@@ -32,6 +33,8 @@ class ReadOptions:
     optional: tuple[str, ...] = ()
     # Further names by which to find the header.
     known_columns: tuple[str, ...] = ()
+    # Given for a private site, whose table is read cell by cell, as this study says.
+    private_in: Study | None = None
 
     @property
     def header_names(self) -> tuple[str, ...]:

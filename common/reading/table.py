@@ -10,6 +10,7 @@ import pyarrow as pa
 from fedcwan.common.arrays import UNLABELLED, Floats, Ints
 from fedcwan.common.errors import InputError
 from fedcwan.common.limits import check_size
+from fedcwan.common.reading.cell_by_cell import code_cells, person_place, shared_places
 from fedcwan.common.reading.cells import Cells, Grid, as_ids, as_text, distinct
 from fedcwan.common.reading.columns import Coded, code_column
 from fedcwan.common.reading.context import about
@@ -26,9 +27,11 @@ _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
 _MOST_NOTES = 12
 
 
-def labels_of(parts: Sequence[pa.Array], new_names: Mapping[str, str]) -> tuple[Ints, tuple[str, ...]]:
+def labels_of(
+    parts: Sequence[pa.Array], new_names: Mapping[str, str], known: Sequence[str] = ()
+) -> tuple[Ints, tuple[str, ...]]:
     texts, indices = distinct(pa.concat_arrays(parts))
-    return code_labels(texts.to_pylist(), indices, new_names)
+    return code_labels(texts.to_pylist(), indices, new_names, known)
 
 
 def site_from_table(
@@ -47,17 +50,30 @@ def site_from_table(
     aside = vetoed | unnamed | {label_place, id_place}
     # Sorted, so that the order of the file's columns changes nothing.
     places = sorted(set(range(len(names))) - aside, key=lambda at: (name_key(names[at]), names[at], at))
+    study, wanted, others = options.private_in, dict[int, Column](), places
+    if study is not None:
+        wanted = shared_places(names, places, study)
+        if id_place is None:
+            id_place = person_place(names, {*aside, *wanted})
+        # With no shared column, the site's own numbers show which classes are alike.
+        wanted = wanted or {place: Column(name=names[place]) for place in places if place != id_place}
+        places = list(wanted)
     texts: dict[int, list[pa.Array]] = {place: [] for place in (label_place, id_place) if place is not None}
-    padded = {
-        place for place, cells in enumerate(raw.first_batch()) if place not in aside and is_padded(cells)
-    }
+    first = raw.first_batch()
+    padded = {place for place in places if is_padded(first[place])}
     grid = _gather(raw, header, places, texts, options.decimal)
 
     labels, classes = np.full(grid.n_rows, UNLABELLED), tuple[str, ...]()
     if label_place is not None:
         with about(f"in column {names[label_place]!r},"):
-            labels, classes = labels_of(texts[label_place], options.rename_classes)
-    layout, notes = _code_columns(grid, header, places, padded, options)
+            labels, classes = labels_of(
+                texts[label_place], options.rename_classes, study.classes if study else ()
+            )
+    if study is None:
+        layout, notes = _code_columns(grid, header, places, padded, options)
+    else:
+        layout, notes = code_cells(grid, names, wanted, options.day_first)
+        notes = [_describe(layout), *_at_most(notes)]
     layout = layout.model_copy(
         update={
             "id_column": None if id_place is None else names[id_place],
@@ -71,10 +87,14 @@ def site_from_table(
     if unnamed:
         notes.append(f"Dropped {len(unnamed)} column(s) with no name.")
     ids = None if id_place is None else as_ids(pa.concat_arrays(texts[id_place]))
-    if ids and (repeats := len(ids) - len(set(ids))):
+    if ids and study is None and (repeats := len(ids) - len(set(ids))):
         notes.append(f"{repeats:,} row(s) repeat an earlier id. Each row is kept.")
     values = grid.numbers[:, : layout.width]
-    return SiteData(name, values, layout, labels, classes, ids, options.kind, (*notes, *raw.notes))
+    unread = tuple(names[place] for place in others if study and place not in wanted and place != id_place)
+    notes += raw.notes
+    return SiteData(
+        name, values, layout, labels, classes, ids, options.kind, tuple(notes), bool(study), unread
+    )
 
 
 def _gather(

@@ -5,14 +5,13 @@ from pathlib import Path
 
 from fedcwan.common.deployment.store import Store, data_digest, digest_of
 from fedcwan.common.errors import InputError
-from fedcwan.common.messages import REPLY_TO, Request
+from fedcwan.common.messages import REPLIES, Request
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
 from fedcwan.common.wire import from_bytes, to_bytes
 from fedcwan.server.partners import Absence, Answer
 
-FORMAT = 1
-_TABLES = (
+_FORMAT_1 = (
     # `written` is the RUN folder, from the moment that the run starts to write it.
     "CREATE TABLE run (inputs TEXT, written TEXT)",
     "INSERT INTO run VALUES (NULL, NULL)",
@@ -22,7 +21,7 @@ _TABLES = (
 
 class Checkpoint:
     def __init__(self, folder: Path, target: SiteData, study: Study, seed: int) -> None:
-        self._store = Store(folder / "checkpoint.sqlite", FORMAT, _TABLES)
+        self._store = Store(folder / "checkpoint.sqlite", [_FORMAT_1])
         self._study = study
         self._inputs = digest_of(data_digest(target), study.id, seed)
 
@@ -47,9 +46,7 @@ class Checkpoint:
                 (round_number, self._digest(requests)),
             ).fetchall()
         return {
-            site: Absence(absence)
-            if absence
-            else Answer(from_bytes(reply, self._study, REPLY_TO.values()), size)
+            site: Absence(absence) if absence else Answer(from_bytes(reply, self._study, REPLIES), size)
             for site, reply, size, absence in rows
         }
 

@@ -58,9 +58,12 @@ def host_study(
     progress: Progress = silent,
     device: str = "cpu",
     class_shares: Floats | None = None,
+    secret: int | None = None,
 ) -> None:
     # Imported here, so that sites can join while torch loads.
     from fedcwan.server.app import Hosting, make_server_app
 
-    hosting = Hosting(target, attendance.study, attendance, seed, deliver, progress, device, class_shares)
+    hosting = Hosting(
+        target, attendance.study, attendance, seed, deliver, progress, device, class_shares, secret
+    )
     make_server_app(lambda grid, context: hosting)(attendance.grid, context_of(SERVER_NODE_ID))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from fedcwan.common.arrays import Floats, Ints, Matrix, class_averages, ranks_in_class
+from fedcwan.common.data.codes import KNOTS, quantile_means
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.server.forest import Forest
 from fedcwan.server.learning.target import Target
@@ -86,7 +87,7 @@ def _boosted_trees(rows: Floats, labels: Ints) -> Forest:
     classes = int(labels.max()) + 1
     effort = rows.shape[1] * (classes if classes > 2 else 1)
     if effort > LIGHT_EFFORT:
-        boosting.set_params(max_iter=40, learning_rate=0.25, max_bins=63)
+        boosting.set_params(max_iter=40, learning_rate=0.25)
     if len(labels) * effort > MOST_EFFORT:
         ranks = ranks_in_class(labels, np.random.default_rng(0))
         kept = ranks < np.maximum(np.bincount(labels) * MOST_EFFORT / (len(labels) * effort), 20)[labels]
@@ -94,7 +95,13 @@ def _boosted_trees(rows: Floats, labels: Ints) -> Forest:
     if np.bincount(labels).min() < 10:
         # It would set rows of each class aside.
         boosting.set_params(early_stopping=False)
-    return forest_of(boosting.fit(rows, labels))
+    # Its own thresholds would lie at single rows' values, so it sees only bins between means of several.
+    edges = [np.unique(knots) for knots in quantile_means(np.sort(rows.astype(float), axis=0))]
+    edges = [(knots[1:] + knots[:-1]) / 2 for knots in edges]
+    bins = np.column_stack([own.searchsorted(column) for own, column in zip(edges, rows.T, strict=True)])
+    forest = forest_of(boosting.fit(bins, labels))
+    table = np.array([np.pad(own, (0, KNOTS - len(own))) for own in edges])
+    return forest._replace(thresholds=table[forest.columns, forest.thresholds.astype(int)])
 
 
 def forest_of(fitted: Any) -> Forest:

@@ -15,14 +15,14 @@ from fedcwan.common.arrays import (
     unit_rows,
 )
 from fedcwan.common.defaults import PropagationWeights
-from fedcwan.common.messages import Summary
+from fedcwan.common.messages import AnySummary
 from fedcwan.server.learning.graph import neighbour_graph
 
 TINY = 1e-6
 
 
 def pooled_similarity(
-    summaries: Sequence[Summary], weights: Sequence[float], n_classes: int
+    summaries: Sequence[AnySummary], weights: Sequence[float], n_classes: int
 ) -> Floats | None:
     """The partners' mean class similarity. Two classes that no partner has both of count as unrelated."""
     total, mass = np.zeros((2, n_classes, n_classes))
@@ -89,7 +89,9 @@ class Propagation:
             worth = weights.prior_weight * float(np.tanh(prior.std())) + TINY
             share = worth / (worth + np.sqrt(counts))
             # Sites differ most in each class's overall level, so that is left to the target's own rows.
-            advice = standardised(prior - prior.mean(axis=0)).astype(np.float32)
+            prior = prior - prior.mean(axis=0)
+            # A class that partners describe less surely has flatter logits, and would lose its rows.
+            advice = standardised(prior / (prior.std(axis=0) + TINY)).astype(np.float32)
             evidence = standardised((1 - share) * evidence + share * advice)
             sizes = (1 - share) * sizes
         offsets = weights.size_weight * sizes

@@ -13,19 +13,25 @@ from fedcwan.common.defaults import DEFAULTS
 ABSENT = 1e-9
 
 
-def partners_shares(sites: Sequence[tuple[Ints, Floats, float]], n_classes: int) -> Floats:
+def partners_shares(
+    sites: Sequence[tuple[Ints, Floats, float]], n_classes: int, noises: Sequence[float] = ()
+) -> Floats:
     """Returns the weighted geometric mean of the class shares of sites given as (classes, counts, weight).
 
-    A class's share comes from the sites that have it.
+    A class's share comes from the sites that have it. `noises` are those of each site's counts.
     """
-    logs, weights = np.zeros((2, len(sites), n_classes))
+    logs, weights, errors = np.zeros((3, len(sites), n_classes))
     for at, (classes, counts, weight) in enumerate(sites):
         logs[at, classes], weights[at, classes] = np.log(counts / counts.sum()), weight
+        errors[at, classes] = np.minimum(noises[at] / counts, 1) ** 2 if noises else 0
     if not (totals := weights.sum(axis=0)).any():
         return np.full(n_classes, 1 / n_classes)
     means = (weights * logs).sum(axis=0) / np.maximum(totals, 1e-300)
     # Where sites' shares differ much, a new site's expected shares are nearer to even ones (MacKay 1992).
     variance = (weights * (logs - means) ** 2).sum() / weights.sum() * len(sites) / max(len(sites) - 1, 1)
+    # They also differ from even ones only as far as privacy noise does not explain (James and Stein).
+    noise = ((weights**2 * errors).sum(axis=0) / np.maximum(totals**2, 1e-300))[totals > 0].mean()
+    means *= max(1 - noise / (means[totals > 0].var(ddof=(totals > 0).sum() > 1) + 1e-12), 0)
     shares = (totals > 0) * np.exp(means / np.sqrt(1 + np.pi / 2 * variance))
     return np.asarray(shares / shares.sum())
 

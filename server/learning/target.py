@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Ints, dense, sample_by_class
+from fedcwan.common.arrays import Flags, Floats, Ints, dense, sample_by_class
 from fedcwan.common.data.codes import TableCoding
+from fedcwan.common.data.rare_traits import without_rare_traits
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.matching import class_indices
 from fedcwan.common.preparation import fit_reduced
@@ -15,14 +16,13 @@ from fedcwan.server.learning.shares import are_picked_by_class
 from fedcwan.server.learning.views import SharedCodes
 from fedcwan.server.model import Layer, Model
 
-SPARE_EVERY = 8
-
 
 class Target:
     """Past `DEFAULTS.target_rows`, learning sees a sample and the model labels the rest."""
 
     def __init__(self, data: SiteData, study: Study, rng: np.random.Generator) -> None:
-        self.data, self.study = data, study
+        self.data = data = without_rare_traits(data)
+        self.study = study
         self._all_labels = class_indices(data, study)
         self.sample, further = self._draw(rng)
         sampled = data if len(self.sample) == len(data.labels) else replace(data, ids=None).take(self.sample)
@@ -34,8 +34,6 @@ class Target:
         self.is_table = self.preparation.kind == "table"
         self.projected = self.preparation.project(self.encoded)
         self.rows = self.preparation.normalise(self.projected)
-        # The networks never see these, so that they can stand in for new rows.
-        self.spare = np.flatnonzero(self.labels < 0)[SPARE_EVERY - 1 :: SPARE_EVERY]
         # For the experts, `encoded` goes on with labelled rows beyond the sample.
         self.further_labels = self._all_labels[further]
         if len(further):
@@ -67,6 +65,12 @@ class Target:
             if (codes := coding(values)).shape[1] <= DEFAULTS.exact_codes:
                 return coding, codes
         return None, self.projected.astype(np.float64)
+
+    def codes_from(self, columns: Flags) -> Floats:
+        """Returns the part of the principal components that comes from `columns`, with shape (width, 1)."""
+        assert self.preparation.axes is not None
+        part = self.encoded[: len(self.sample)] @ (self.preparation.axes * columns)
+        return np.asarray((part - part.mean(axis=0)) / self._unit)
 
     def unscaled(self, layer: Layer) -> Layer:
         """Returns a layer on `codes` as one on what `coding` gives, or else on `projected`."""

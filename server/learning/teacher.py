@@ -85,14 +85,14 @@ class Teacher:
         known = one_hot(self.labels, len(self._counts))
         return np.where(self.labels[:, None] >= 0, known, softmax(lesson.logits)).astype(np.float32)
 
+    def suffices(self, advice: Advice) -> bool:
+        """Returns whether the target has labels of its own for every class that it is advised on."""
+        return self.own_advice is not None and not (advice.classes & ~self.own_advice.classes).any()
+
     def is_outdone(self, lesson: Lesson) -> bool:
         """Returns whether the held-out labels show, beyond doubt, that the target does better alone."""
         # Alone, it has no word on a class without labels, and such a class's rows are never held out.
-        if (
-            self.alone is None
-            or len(self.checked) < VETTING.few_rows
-            or (lesson.advice.classes & ~self.alone.advice.classes).any()
-        ):
+        if self.alone is None or len(self.checked) < VETTING.few_rows or not self.suffices(lesson.advice):
             return False
         truth, labels = self.labels[self.checked], np.maximum(self._counts, ABSENT**2)
 

@@ -13,13 +13,13 @@ from fedcwan.server.learning.views import View
 # Simulated rows for each site, and the most sites that are left out in turn.
 ROWS = 600
 MOST_SITES = 10
-SLOPES = np.geomspace(0.1, 1, 12)
+SLOPES = np.geomspace(0.1, 1.6, 25)
 
 
 def calibration_slope(
     views: Sequence[View], dispersions: Floats, weights: Floats, scale: float, n_classes: int
 ) -> float:
-    """Returns the factor on the logits, at most 1, with the least log loss as each site is left out.
+    """Returns the factor on the logits that has the least log loss as each site is left out.
 
     With one site there is nothing to leave out, and the factor is 1.
     """
@@ -32,8 +32,11 @@ def calibration_slope(
         pool.add(views[at], -1, dispersions[at])
         losses += weights[at] * _losses(views[at], pool.posterior().mean)
         pool.add(views[at], 1, dispersions[at])
-    # The posterior is flattened by about this much in any case.
-    return min(float(SLOPES[losses.argmin()]) / DEFAULTS.posterior.following, 1.0)
+    # A new site follows the partners only so far, so a slope that near to 1 changes nothing.
+    slope, following = SLOPES[losses.argmin()], DEFAULTS.posterior.following
+    # Privacy noise keeps sites from predicting each other too, and the posterior has allowed for that.
+    clarity = 1 - np.average([view.noise_share for view in views], weights=weights)
+    return float(np.clip(1, slope * following, slope / following) ** clarity)
 
 
 def _losses(view: View, coefficients: Floats) -> Floats:

@@ -3,6 +3,7 @@
 from functools import cache
 from typing import TYPE_CHECKING
 
+from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.text import one_line
 from fedcwan.server.audit import Audit
 
@@ -32,5 +33,5 @@ def _page() -> "Template":
         # Escaping leaves control characters, and a direction override would reverse the text after it.
         finalize=lambda value: value if isinstance(value, Markup) else one_line(str(value)),
     )
-    environment.globals.update(charts=charts, tables=tables, wording=wording)
+    environment.globals.update(charts=charts, tables=tables, wording=wording, delta=DEFAULTS.privacy.delta)
     return environment.get_template("page.html")

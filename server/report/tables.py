@@ -85,10 +85,15 @@ def _message(title: str, kind: type[messages.Payload] | type[messages.Header]) -
     return Message(title, [about.description or name for name, about in kind.model_fields.items()])
 
 
-def outgoing() -> list[Message]:
-    """All that the schema lets a source send."""
+def outgoing(sources: Sequence[SourceAudit]) -> list[Message]:
+    """All that the schema lets these sources send."""
+    summaries = {
+        True: _message("Summary with noise, once", messages.PrivateSummary),
+        False: _message("Exact summary, once", messages.Summary),
+    }
+    kinds = {source.epsilon is not None for source in sources if source.sent} or {True}
     return [
-        _message("Summary, once", messages.Summary),
+        *(message for is_private, message in summaries.items() if is_private in kinds),
         _message("Class means, in each round", messages.ClassMeans),
         _message("With every message", messages.Header),
         _message("In place of a reply", messages.Failure),
@@ -101,12 +106,13 @@ def incoming() -> str:
     return "; ".join(dict.fromkeys(text for kind in kinds for text in _message("", kind).fields))
 
 
-def sent(source: SourceAudit) -> tuple[str, int]:
-    """Its messages in words, and their bytes."""
+def sent(source: SourceAudit) -> tuple[str, str, int]:
+    """Its messages in words, its privacy bound, and its bytes."""
     things = {
+        messages.PrivateSummary.__name__: ("summary", "summaries"),
         messages.Summary.__name__: ("summary", "summaries"),
         messages.ClassMeans.__name__: ("round of class means", "rounds of class means"),
     }
     counts = Counter(message.message for message in source.sent)
     parts = (wording.count(number, *things.get(name, (name, name))) for name, number in counts.items())
-    return ", ".join(parts) or "none that the server accepted", source.bytes_sent
+    return ", ".join(parts) or "none that the server accepted", wording.bound(source), source.bytes_sent

@@ -10,6 +10,7 @@ from fedcwan.server.audit import (
     DOWN_WEIGHTED_UNDER,
     Audit,
     RoundRecord,
+    Scores,
     SourceAudit,
     Status,
     Truth,
@@ -92,20 +93,37 @@ def is_pooled(audit: Audit) -> bool:
     return audit.method != "federated"
 
 
+def bound(source: SourceAudit) -> str:
+    """Its privacy bound."""
+    if source.epsilon is not None:
+        return f"ε = {source.epsilon:g}"
+    return "none: exact statistics" if source.sent else "nothing sent"
+
+
 def truth_rows(truth: Truth, *, has_sources: bool) -> list[list[str]]:
     """A name, then one figure for each of SCORES."""
-    runs = {"With partners": truth.with_partners, "Alone": truth.alone}
-    rows = {
-        name: [run.accuracy, run.balanced_accuracy, run.auroc]
-        for name, run in (runs if has_sources else {"Alone": truth.with_partners}).items()
-        if run is not None
-    }
-    lines = [[name, *(figure(score, 1) for score in row)] for name, row in rows.items()]
-    if len(rows) == len(runs):
+
+    def figures(run: Scores) -> list[float | None]:
+        return [run.accuracy, run.balanced_accuracy, run.auroc]
+
+    def line(name: str, run: Scores) -> list[str]:
+        return [name, *(figure(score, 1) for score in figures(run))]
+
+    def change(name: str, other: Scores) -> list[str]:
         # Of the figures as shown, so that the column adds up.
-        pairs = zip(*rows.values(), strict=True)
-        gains = ("n/a" if a is None or b is None else points(round(a, 1) - round(b, 1)) for a, b in pairs)
-        lines.append(["Difference", *gains])
+        pairs = zip(figures(truth.with_partners), figures(other), strict=True)
+        return [
+            name,
+            *("n/a" if a is None or b is None else points(round(a, 1) - round(b, 1)) for a, b in pairs),
+        ]
+
+    if not has_sources:
+        return [line("Alone", truth.with_partners)]
+    lines = [line("With partners", truth.with_partners)]
+    if truth.alone:
+        lines += [line("Alone", truth.alone), change("Difference", truth.alone)]
+    if exact := truth.without_noise:
+        lines += [line("With partners, without noise", exact), change("Effect of the noise", exact)]
     return lines
 
 

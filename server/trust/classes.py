@@ -24,8 +24,9 @@ def classes_to_predict(target: Target, sources: Sequence[Findings], given_shares
     """
     counts, reported = target.label_counts, [source.moments for source in sources if source.moments]
     classes = counts > 0
-    for moments in reported:
-        classes[moments.classes] = True
+    for source in (source for source in sources if source.moments):
+        # A private site's noise can hide a class, and cannot show that there is none.
+        classes[np.setdiff1d(source.summary.classes, source.dropped_classes)] = True
     doubtful = classes & (counts == 0) & (given_shares is None or np.isnan(given_shares))
     # Very few labels drawn at random can come out even by chance, and miss a class.
     if target.shared and doubtful.any() and target.by_class and counts.max() >= DEFAULTS.blend.folds:

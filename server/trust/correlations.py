@@ -38,7 +38,7 @@ def unrelated_factor(shared: SharedCodes, moments: Moments) -> float:
         ours = (ours - ours[pairs].mean()) * pairs
         products = np.array([np.vdot(theirs[order][:, order], ours) for order in orders])
         squares = np.square(theirs).sum() - (
-            0 if moments.within is None else pairs.sum() / moments.counts.sum()
+            0 if moments.within is None else _errors(shared, moments) @ pairs.sum(axis=1)
         )
     else:
         between, axes = _shrunk_between(shared, moments), shared.axes[moments.places]
@@ -70,7 +70,8 @@ def reversed_factors(shared: SharedCodes, moments: Moments, others: Floats) -> t
     products, squares = (
         np.bincount(members, (theirs * other * pairs).sum(axis=1)) for other in (ours, theirs)
     )
-    noise = 1 / moments.counts.sum() + 1 / len(shared.values) + VETTING.correlation_noise**2
+    errors = np.bincount(members, _errors(shared, moments)) / sizes
+    noise = errors + 1 / len(shared.values) + VETTING.correlation_noise**2
     # A column's last category only repeats what the others say.
     noise = noise * sizes / np.maximum(sizes - 1, 1) * (len(members) / len(columns))
     precisions = squares / (noise + VETTING.correlation_spread**2 * squares)
@@ -80,9 +81,15 @@ def reversed_factors(shared: SharedCodes, moments: Moments, others: Floats) -> t
         members, (contrasts * others[np.ix_(moments.classes, moments.places)]).sum(axis=0)
     )
     limit = np.log(VETTING.decisive_odds)
-    return columns, factors - np.clip(
-        agreements / (np.mean(1 / moments.counts) + VETTING.correlation_noise**2), -limit, limit
-    )
+    privacy = 0 if moments.sum_noise is None else moments.sum_noise.max() * np.mean(moments.counts**-2)
+    variance = np.mean(1 / moments.counts) + privacy + VETTING.correlation_noise**2
+    return columns, factors - np.clip(agreements / variance, -limit, limit)
+
+
+def _errors(shared: SharedCodes, moments: Moments) -> Floats:
+    """Returns the mean variance of each code's correlations at the site, from sampling and privacy noise."""
+    precisions = 1 / shared.variances[moments.places]
+    return np.asarray(1 / moments.counts.sum() + moments.within_noise * precisions * precisions.mean())
 
 
 def _correlations(shared: SharedCodes, moments: Moments) -> tuple[Floats, Floats, Flags]:
@@ -96,7 +103,8 @@ def _correlations(shared: SharedCodes, moments: Moments) -> tuple[Floats, Floats
         theirs, variances = between.T @ between, np.diag(ours)
     else:
         theirs = moments.within + moments.between.T @ moments.between
-        variances = np.diag(theirs).clip(1e-9)
+        # Noise could bring a variance near 0, and blow its correlations up.
+        variances = np.diag(ours if moments.within_noise else theirs).clip(1e-9)
     columns = shared.columns[moments.places]
     return (
         theirs / np.sqrt(np.outer(variances, variances)),
@@ -108,4 +116,10 @@ def _correlations(shared: SharedCodes, moments: Moments) -> tuple[Floats, Floats
 def _shrunk_between(shared: SharedCodes, moments: Moments) -> Floats:
     noise = shared.variances[moments.places].sum() * (len(moments.classes) - 1) / moments.counts.sum()
     between = moments.between
-    return np.asarray(between * np.sqrt(max(1 - noise / (np.square(between).sum() + 1e-12), 0)))
+    seen = np.square(between).sum() + 1e-12
+    # Only what the privacy noise surely did not cause.
+    privacy = moments.between_noise
+    spread = np.sqrt(2 * privacy @ privacy / len(between[1:]))
+    real = max(seen - privacy.sum() - VETTING.significant_score * spread, 1e-12)
+    # Privacy noise also turns the means, so they are drawn in to what is expected of them.
+    return np.asarray(between * np.sqrt(max(1 - noise / real, 0)) * real / seen)

@@ -2,19 +2,25 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from fedcwan.common.arrays import Floats, Ints
-from fedcwan.common.messages import ReasonCode, Summary
+from fedcwan.common.messages import AnySummary, PrivateSummary, ReasonCode
 from fedcwan.server.audit import ColumnFinding, Evidence
+from fedcwan.server.learning.noise import shown_classes
 from fedcwan.server.learning.views import Moments, View
 
 
 @dataclass(eq=False)
 class Findings:
-    summary: Summary
+    summary: AnySummary
     is_believed: bool = True
     # What is left to use of its shared columns.
     moments: Moments | None = None
     view: View | None = None
+    # Whether its shared columns were tested, and showed no signal.
+    lacks_signal: bool = False
+    dropped_classes: tuple[int, ...] = ()
     # How many times more than usual it differs from the consensus, as a variance.
     dispersion: float = 1.0
     # The log Bayes factor for its columns' meaning something else than the target's.
@@ -28,11 +34,12 @@ class Findings:
     @property
     def class_counts(self) -> tuple[Ints, Floats]:
         """The classes that are still taken from it, and their rows."""
-        return (
-            (own.classes, own.counts)
-            if (own := self.moments)
-            else (self.summary.classes, self.summary.row_counts)
-        )
+        kept = shown_classes(self.summary) & ~np.isin(self.summary.classes, self.dropped_classes)
+        return self.summary.classes[kept], self.summary.row_counts[kept]
+
+    @property
+    def is_private(self) -> bool:
+        return isinstance(self.summary, PrivateSummary)
 
     def flag(self, code: ReasonCode, sentence: str | None = None) -> None:
         self.flags[code] = sentence or code.sentence

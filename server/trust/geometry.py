@@ -7,7 +7,7 @@ import numpy as np
 
 from fedcwan.common.arrays import Floats, Ints, unit_rows
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import Summary
+from fedcwan.common.messages import AnySummary, PrivateSummary
 
 VETTING = DEFAULTS.vetting
 
@@ -26,7 +26,7 @@ def target_similarity(rows: Floats, memberships: Floats) -> Floats:
 
 
 def judge_geometry(
-    summaries: Mapping[str, Summary], target: Floats, target_classes: Ints
+    summaries: Mapping[str, AnySummary], target: Floats, target_classes: Ints
 ) -> dict[str, GeometryFinding]:
     """`target_classes` are those whose place in `target` rests on evidence."""
     n_classes = len(target)
@@ -47,8 +47,11 @@ def judge_geometry(
     findings = {}
     for name, (agreement, score) in with_target.items():
         can_judge = len(np.intersect1d(summaries[name].classes, target_classes)) >= VETTING.geometry_classes
+        # Noise scrambles a geometry too.
+        is_clear = not isinstance(own_summary := summaries[name], PrivateSummary) or own_summary.skill > 0.9
         is_scrambled = (
             can_judge
+            and is_clear
             and bool(witnesses)
             and max(score, _correlation(patterns[name], testimony)[1]) < VETTING.significant_score
         )

@@ -87,12 +87,14 @@ def signal_bound(shared: SharedCodes, moments: Moments) -> float:
     """
     if moments.within is not None:
         return np.inf
-    ratio = (
-        np.mean(np.square(moments.between).sum(axis=0) / shared.variances[moments.places])
-        * moments.counts.sum()
-    )
-    codes = shared.independent_codes(moments.places)
-    chance = np.clip(chdtrc(codes * (len(moments.classes) - 1), codes * ratio), 1e-300, 1 / np.e)
+    contrasts = len(moments.classes) - 1
+    sampling = shared.variances[moments.places] * contrasts / moments.counts.sum()
+    expected = sampling + moments.between_noise
+    ratio = np.mean(np.square(moments.between).sum(axis=0) / expected)
+    # Sampling errors are correlated as the codes are, and privacy noise is not.
+    correlated = np.mean(sampling / expected) ** 2
+    codes = 1 / (correlated / shared.independent_codes(moments.places) + (1 - correlated) / len(expected))
+    chance = np.clip(chdtrc(codes * contrasts, codes * contrasts * ratio), 1e-300, 1 / np.e)
     return float(-np.log(-np.e * chance * np.log(chance)))
 
 
@@ -104,14 +106,15 @@ def swap_odds(view: View, others: Gaussian, shares: Floats | None) -> Swap:
     odds += _log_prior(order)
     if shares is not None and shares[view.classes].all():
         expected = shares[view.classes]
-        odds += share_density(view.counts, expected[order]) - share_density(view.counts, expected)
+        odds += share_density(view, expected[order]) - share_density(view, expected)
     return Swap(odds, view.classes[order != np.arange(len(order))])
 
 
-def share_density(counts: Floats, shares: Floats) -> float:
+def share_density(view: View, shares: Floats) -> float:
     """Returns the log density, up to a constant, of a Student's t on the log ratios of counts to shares."""
+    counts = view.counts
     errors = np.log(counts / shares)
-    variance = MODEL.intercept_variance + np.mean(1 / counts)
+    variance = MODEL.intercept_variance + np.mean(1 / counts + view.count_noise / counts**2)
     distance, degrees = np.square(errors - errors.mean()).sum() / variance, MODEL.prior_degrees
     return float(-(degrees + len(counts) - 1) / 2 * np.log1p(distance / degrees))
 

@@ -60,7 +60,7 @@ class _Sites:
             return support
         support += Predictive(labelled, self._pool(names).posterior()).log_density()
         shares = self._shares(names)[labelled.classes]
-        return support + (share_density(labelled.counts, shares.clip(1e-3)) if self._has_shares else 0)
+        return support + (share_density(labelled, shares.clip(1e-3)) if self._has_shares else 0)
 
     def against_labels(self, names: Sequence[str]) -> Swap | None:
         if self._labelled is None:

@@ -4,14 +4,20 @@ import numpy as np
 
 from fedcwan.common.arrays import Ints
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import Summary
+from fedcwan.common.messages import AnySummary, PrivateSummary
+from fedcwan.server.learning.noise import shown_classes
 
 # A code's variance is about 1 at most.
 MOST_VARIANCE = 4.0
 
 
-def skill_of(summary: Summary) -> tuple[float, float]:
-    """Returns the balanced recall corrected for chance, and the same in standard errors of random labels."""
+def skill_of(summary: AnySummary) -> tuple[float, float]:
+    """Returns the balanced recall corrected for chance, and the same in standard errors of random labels.
+
+    A private site has no recall, and gives the part of its classes' differences that is not chance.
+    """
+    if isinstance(summary, PrivateSummary):
+        return summary.skill, summary.skill_score if summary.skill else 0.0
     if (count := len(summary.classes)) < 2:
         return 0.0, 0.0
     chance = 1 / count
@@ -20,15 +26,19 @@ def skill_of(summary: Summary) -> tuple[float, float]:
     return excess / (1 - chance), excess / error
 
 
-def recognised_classes(summary: Summary) -> Ints:
+def recognised_classes(summary: AnySummary) -> Ints:
     """Returns the classes whose recall is significantly above chance."""
+    if isinstance(summary, PrivateSummary):
+        return np.asarray(summary.classes[shown_classes(summary)])
     chance = 1 / len(summary.classes)
     scores = (summary.recall - chance) / np.sqrt(chance * (1 - chance) / summary.row_counts)
     return np.asarray(summary.classes[scores > DEFAULTS.vetting.significant_score])
 
 
-def is_plausible(summary: Summary) -> bool:
-    """Returns whether the similarities and the covariance are ones that some rows could have."""
+def is_plausible(summary: AnySummary) -> bool:
+    """Returns whether the figures are ones that some rows could have. With noise, any means are."""
+    if isinstance(summary, PrivateSummary):
+        return _is_covariance(summary.similarity)
     shares = summary.row_counts / summary.row_counts.sum(dtype=float)
     variances = shares @ np.square(summary.code_means, dtype=float)
     if summary.covariance.size:

@@ -8,7 +8,7 @@ from scipy.special import ndtri
 
 from fedcwan.common.arrays import Floats, Ints
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import ReasonCode, Summary
+from fedcwan.common.messages import AnySummary, ReasonCode
 from fedcwan.common.reading.names import listed
 from fedcwan.server.audit import ColumnFinding
 from fedcwan.server.learning.consensus import Pool, typical_scale
@@ -33,13 +33,16 @@ class Vetted:
     # Two groups of sources that contradict each other, and were both left out.
     tie: tuple[list[str], list[str]] | None = None
 
-    def overrule(self) -> None:
+    def overrule(self, *, for_noise: bool) -> None:
+        sentence = "The target differs so much that its own labels do better alone. That is no fault."
         for source in (source for source in self.sources.values() if source.is_believed):
-            sentence = "The target differs so much that its own labels do better alone. That is no fault."
-            source.exclude(ReasonCode.LESS_RELEVANT, sentence)
+            if for_noise and source.is_private:
+                source.exclude(ReasonCode.PRIVACY_NOISE)
+            else:
+                source.exclude(ReasonCode.LESS_RELEVANT, None if for_noise else sentence)
 
 
-def vet(summaries: Mapping[str, Summary], target: Target, alone: Floats | None) -> Vetted:
+def vet(summaries: Mapping[str, AnySummary], target: Target, alone: Floats | None) -> Vetted:
     """`alone` holds the soft labels that the target reaches by itself, if it can."""
     vetted = Vetted({name: Findings(summary) for name, summary in summaries.items()})
     for source in vetted.sources.values():
@@ -56,6 +59,8 @@ def vet(summaries: Mapping[str, Summary], target: Target, alone: Floats | None) 
 
 def _check_summary(source: Findings, shared: SharedCodes | None) -> None:
     detail = "How well its labels can be predicted on held-out rows; 0 is chance and 1 is perfect."
+    if source.is_private:
+        detail = "The part of the differences between its classes that is neither chance nor privacy noise."
     source.note("skill", skill_of(source.summary)[0], detail, checked=False)
     if not is_plausible(source.summary):
         source.exclude(ReasonCode.IMPLAUSIBLE)
@@ -69,9 +74,24 @@ def _has_skill(source: Findings) -> bool:
     return skill_of(source.summary)[1] > VETTING.significant_score
 
 
+def _needed_odds(source: Findings) -> float:
+    """Returns the log odds of a signal that keep a source's columns in. Noise must not count against it."""
+    return float(-DECISIVE if _has_skill(source) or source.is_private else DECISIVE)
+
+
 def _check_skill(source: Findings) -> None:
     """For a source with no usable shared column, which can only tell of the classes' shares and geometry."""
-    if not _has_skill(source):
+    if _has_skill(source):
+        return
+    if source.is_private and source.lacks_signal:
+        sentence = (
+            "No signal: on the shared columns its classes differ no more than chance and its privacy noise "
+            "explain. That need not be a fault: weak columns look the same as mixed-up labels."
+        )
+        source.exclude(ReasonCode.NO_SIGNAL, sentence)
+    elif source.is_private:
+        source.exclude(ReasonCode.PRIVACY_NOISE)
+    else:
         is_small = source.summary.row_counts.min() < VETTING.few_rows
         source.exclude(ReasonCode.THIN_EVIDENCE if is_small else ReasonCode.NO_SIGNAL)
 
@@ -145,9 +165,7 @@ class _SharedColumns:
                 odds[name] = min(signal_odds(views[name], pool.posterior()), bounds[name])
                 pool.add(views[name], name in clear)
         # Where the shared columns leave it open, real labels are believed.
-        weak = [
-            name for name in views if odds[name] < (-1 if _has_skill(self._sources[name]) else 1) * DECISIVE
-        ]
+        weak = [name for name in views if odds[name] < _needed_odds(self._sources[name])]
         if len(weak) == len(views):
             # With no better source it takes evidence against one, and strong evidence if the run would stop.
             weak = [name for name in weak if odds[name] < self._least_odds(self._sources[name])]
@@ -156,12 +174,13 @@ class _SharedColumns:
             self._sources[name].note("signal", odds[name], detail)
         for source in (self._sources[name] for name in weak):
             self._use(source, None)
+            source.lacks_signal = True
             if _has_skill(source):
                 sentence = "Its classes differ too little on the shared columns to teach. That is no fault."
                 source.flag(ReasonCode.WEAK_SIGNAL, sentence)
 
     def _least_odds(self, source: Findings) -> float:
-        if self._labelled:
+        if self._labelled and not source.is_private:
             return -np.inf if _has_skill(source) else 0.0
         # Skill at the usual 5% level suggests real labels, and a weak study is better than none.
         return -np.inf if skill_of(source.summary)[1] > ndtri(0.975) else -FAULT
@@ -247,6 +266,7 @@ class _SharedColumns:
         kept = ~np.isin(source.moments.classes, swap.moved)
         if len(swap.moved) and 2 * kept.sum() > len(kept):
             self._use(source, source.moments.on_classes(kept))
+            source.dropped_classes += tuple(swap.moved.tolist())
             source.flag(code, sentence)
         else:
             source.exclude(code, sentence)

@@ -1,14 +1,14 @@
 """The one formula for trust, and what the sources teach with the weights that they got."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats
+from fedcwan.common.arrays import Floats, Ints
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import ReasonCode
+from fedcwan.common.messages import PrivateSummary, ReasonCode
 from fedcwan.server.audit import DOWN_WEIGHTED_UNDER
-from fedcwan.server.learning.consensus import fit_consensus, leverage, own_scale, pooled
+from fedcwan.server.learning.consensus import Gaussian, fit_consensus, leverage, own_scale, pooled
 from fedcwan.server.learning.propagation import pooled_similarity
 from fedcwan.server.learning.shares import partners_shares
 from fedcwan.server.learning.target import Target
@@ -59,6 +59,13 @@ class Weighing:
                 source.note("strength", self._views[name].strength, _STRENGTH)
                 source.note("dispersion", source.dispersion, detail)
 
+    def is_mostly_noise(self, consensus: Gaussian) -> bool:
+        """Returns whether private sources leave most of the prior variance along their own views."""
+        views = self._views.values()
+        left = sum(np.vdot(view.design @ consensus.covariance, view.design) for view in views)
+        settled = 1 - left / (consensus.scale * sum(view.gains.sum() for view in views))
+        return bool(all(view.noise_share for view in views) and settled < DEFAULTS.privacy.least_settled)
+
     def why_less(self, name: str) -> tuple[ReasonCode, str]:
         """Returns why a source against which nothing speaks counts for less than another."""
         source, code = self._sources[name], ReasonCode.LESS_INFORMATIVE
@@ -66,6 +73,8 @@ class Weighing:
             return code, "It shares no usable column, so it only tells of the classes. That is no fault."
         if source.view is None:
             code = ReasonCode.WEAK_SIGNAL
+        elif source.view.noise_share > DEFAULTS.privacy.noisy_share and source.dispersion < 2:
+            code = ReasonCode.PRIVACY_NOISE
         elif source.view.counts.min() < DEFAULTS.vetting.few_rows:
             code = ReasonCode.LESS_INFORMATIVE
         elif (
@@ -91,10 +100,25 @@ class Weighing:
         sources = list(self._sources.values())
         weights = [source.trust * factors[name] for name, source in self._sources.items()]
         doubt = float(np.exp(max(min((own.unrelated_factor for own in sources if own.view), default=0), 0)))
-        sites = [(*source.class_counts, weight) for source, weight in zip(sources, weights, strict=True)]
+        sites = [(*own, weight) for own, weight in zip(_class_counts(sources), weights, strict=True)]
+        noises = [getattr(source.summary, "count_noise", 0.0) for source in sources]
         similarity = pooled_similarity([source.summary for source in sources], weights, n_classes)
         return (
-            Advice(classes, partners_shares(sites, n_classes), consensus, similarity, self._slope, doubt)
+            Advice(
+                classes, partners_shares(sites, n_classes, noises), consensus, similarity, self._slope, doubt
+            )
             if classes.sum() > 1
             else None
         )
+
+
+def _class_counts(sources: Sequence[Findings]) -> Iterator[tuple[Ints, Floats]]:
+    """Yields each source's classes and rows. A class that no source shows is as rare as noise allows."""
+    shown = np.concatenate([source.class_counts[0] for source in sources])
+    for source in sources:
+        classes, counts = source.summary.classes, source.summary.row_counts.astype(float)
+        is_faint = ~np.isin(classes, [*shown, *source.dropped_classes])
+        kept = np.isin(classes, source.class_counts[0]) | is_faint
+        if isinstance(source.summary, PrivateSummary):
+            counts = np.maximum(counts, source.summary.count_noise / 2)
+        yield classes[kept], counts[kept]

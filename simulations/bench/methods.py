@@ -5,6 +5,7 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.errors import InputError
 from fedcwan.simulations.pooled.domains import Method
 
@@ -20,6 +21,7 @@ class Listed(NamedTuple):
 _CWAN = "pooled.cwan_training:Cwan"
 METHODS = {
     "federated": Listed("bench.product:Federated"),
+    "federated-private": Listed("bench.product:Federated", {"epsilon": DEFAULTS.privacy.epsilon}),
     "federated-alone": Listed("bench.product:Federated", {"sources": "none"}),
     "federated-made-up": Listed("bench.product:Federated", {"sources": "made-up"}),
     "cwan": Listed(_CWAN),
@@ -47,7 +49,7 @@ METHODS = {
     "ssan": Listed("baselines.ssan:Ssan"),
 }
 _SINGLE_SOURCE = ("cdls", "tnt", "dda-l", "dda-n", "stn", "ssan")
-_WITHOUT_LABELS = ("federated", "wamda", "wamda-domainnet", "source-average")
+_WITHOUT_LABELS = ("federated", "federated-private", "wamda", "wamda-domainnet", "source-average")
 _COMBINING = ("dda-n", "stn", "ssan")
 NAMES = (
     *(name for name in METHODS if name not in _SINGLE_SOURCE),

@@ -1,6 +1,6 @@
 """The `federated` method, and the two controls that show what its partners add."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -26,9 +26,10 @@ def made_up(source: SiteData, rng: np.random.Generator) -> SiteData:
 @dataclass(frozen=True)
 class Federated:
     sources: Literal["real", "none", "made-up"] = "real"
+    epsilon: float | None = None
 
     def fit_predict(self, data: Domains, *, seed: int, device: str) -> Ints:
-        problem = data.problem
+        problem = replace(data.problem, epsilon=self.epsilon)
         if self.sources != "real":
             rng = np.random.default_rng(seed)
             sources = tuple(made_up(source, rng) for source in problem.sources if self.sources == "made-up")

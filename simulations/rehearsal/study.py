@@ -1,5 +1,7 @@
 """A study in a scratch folder, whose parties can be started, killed and started again."""
 
+import copy
+import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
@@ -14,7 +16,6 @@ from fedcwan.common.reading import ReadOptions, read_site
 from fedcwan.server.audit import Audit
 from fedcwan.server.deployment.study_folder import SERVER_KIT, create_study
 from fedcwan.server.run_folder import AUDIT, MODEL, PREDICTIONS
-from fedcwan.simulations.federated import site_secret
 from fedcwan.simulations.rehearsal.processes import Process, free_port
 
 
@@ -42,12 +43,21 @@ class Rehearsal(ExitStack):
         )
 
     def site(self, name: str) -> Site:
-        """It gets the secret that a simulation would give it, so that two rehearsals can be compared."""
+        """Admitted, so its secret and its noise are drawn."""
         kit = self.folder / f"{name}.kit"
         folder = state_folder(kit)
         site = Site.read(SiteKit.load(kit), self.sources[name], self._options, Policy.load(folder), folder)
-        site.admit(secret=site_secret(0, name))
+        site.admit()
         return site
+
+    def twin(self, folder: Path) -> "Rehearsal":
+        """Returns a copy with the same kits, secrets and stored noise, to be run before or after this one."""
+        for name in self.sources:
+            self.site(name)
+        twin = copy.copy(self)
+        ExitStack.__init__(twin)
+        twin.folder, twin.run = Path(shutil.copytree(self.folder, folder)), folder / "run"
+        return self.enter_context(twin)
 
     def server(self, *options: object, **keywords: Any) -> Process:
         return self._start(

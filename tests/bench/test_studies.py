@@ -24,10 +24,15 @@ def data(tmp_path):
 def test_studies_compares_every_method_and_scores_a_refusal_as_a_guess(fedcwan, data, tmp_path):
     assert fedcwan("bench", "studies", *data, "--task", "first")[0] == 0
     auroc, log_loss = (pd.read_csv(tmp_path / f"out/studies{end}.csv", index_col=0) for end in ("", "-2"))
-    assert len(auroc) == 7
+    assert len(auroc) == 9
     assert auroc.loc["federated-alone", "0 labels"] == 50
     assert log_loss.loc["logistic regression alone", "0 labels"] == pytest.approx(np.log(2), abs=1e-3)
-    assert (auroc.loc[["federated", "federated logistic regression", "pooled rows"], "0 labels"] > 85).all()
+    assert (
+        auroc.loc[
+            ["federated", "federated-private", "federated logistic regression", "pooled rows"], "0 labels"
+        ]
+        > 85
+    ).all()
 
 
 def test_vetting_spoils_a_partner_and_sees_it_caught(fedcwan, data, tmp_path):
@@ -35,6 +40,19 @@ def test_vetting_spoils_a_partner_and_sees_it_caught(fedcwan, data, tmp_path):
     rows = pd.read_csv(tmp_path / "out/vetting.csv", index_col=[0, 1])
     assert rows.loc[("all swapped", 50), "Fault named, %"] == 100
     assert rows.loc[("all swapped", 0), "Change in AUROC"] < -30
+
+
+def test_privacy_measures_each_bound_and_an_attack(fedcwan, data, tmp_path, monkeypatch):
+    monkeypatch.setattr("fedcwan.simulations.bench.experiments.privacy.SITES", {"small": (25, 25)})
+    monkeypatch.setattr("fedcwan.simulations.bench.experiments.privacy.WIDTHS", (60,))
+    assert fedcwan("bench", "privacy", *data, "--task", "first")[0] == 0
+    auroc, attack = (pd.read_csv(tmp_path / f"out/privacy{end}.csv", index_col=0) for end in ("", "-3"))
+    assert auroc.loc["ε = 1", "0 labels"] < auroc.loc["exact", "0 labels"]
+    assert (
+        attack.loc["60 shared columns, ε = 4", "small"]
+        < 0.65
+        < attack.loc["60 shared columns, exact", "small"]
+    )
 
 
 def test_a_folder_without_studies_is_named(fedcwan, tmp_path):

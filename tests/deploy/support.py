@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from fedcwan.cli import app
+from fedcwan.client.deployment.policy import Policy
 from fedcwan.client.deployment.session import take_part
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.messages import Header, TrainRequest
@@ -109,6 +110,13 @@ def train_request(study, seed):
 
 def ask(site, round_number, request):
     return site.answer(Header(study=site.study.id, round=round_number, nonce="1" * 32), request)
+
+
+def exact(study, name):
+    """The site, once it has lifted its bound."""
+    (folder := study.folder / f"{name}.state").mkdir(exist_ok=True)
+    Policy(epsilon=None).save(folder)
+    return study.site(name)
 
 
 def with_policy(site, **changes):

@@ -3,7 +3,7 @@
 import threading
 
 import pytest
-from deploy.support import ask, await_port, background, edit, intercept, join, listener, serve
+from deploy.support import ask, await_port, background, edit, exact, intercept, join, listener, serve
 
 from fedcwan.commands.table_options import TableOptions
 from fedcwan.common.errors import InputError, StudyError
@@ -34,7 +34,7 @@ def crash_at(monkeypatch, stop_round):
 def test_sites_that_never_come_hang_or_fail_do_not_stop_the_others(make_study):
     study = make_study("good", "hangs", "never", "tiny")
     edit(study.sources["tiny"], lambda rows: rows[:12])
-    good, tiny = join(study.site("good")), join(study.site("tiny"))
+    good, tiny = join(study.site("good")), join(exact(study, "tiny"))
     never = threading.Event()
     join(intercept(study.site("hangs"), lambda header, reply: reply if header.round < 2 else never.wait()))
     serve(study, "--deadline", 4, "--round-deadline", 6, "--quorum", 2)

@@ -27,7 +27,7 @@ def client(study, *options):
 
 def test_the_saved_page_holds_the_very_values_that_leave(study):
     check(study, "--offline", "--out", study.folder / "page.txt")
-    assert not (study.folder / "north.state").exists()
+    assert not (study.folder / "north.state" / "sent.log").exists()
     page = (study.folder / "page.txt").read_text()
     site = study.site("north")
     summary = ask(site, 0, SummaryRequest())
@@ -39,7 +39,7 @@ def test_the_saved_page_holds_the_very_values_that_leave(study):
 
 def test_the_page_says_what_is_withheld(study, capsys):
     edit(study.sources["north"], lambda rows: rows[(rows.label != "fox") | (rows.index < 9)])
-    check(study, "--offline", "--drop", "height")
+    check(study, "--offline", "--drop", "height", "--epsilon", "none")
     page = capsys.readouterr().out
     leaving = page[page.index("What would leave") : page.index("What is withheld")]
     assert "weight" in leaving
@@ -51,7 +51,15 @@ def test_the_page_says_what_is_withheld(study, capsys):
 
 def test_an_approval_covers_the_data_the_study_and_the_policy(study, capsys):
     approved = digest(study, capsys)
-    for difference in (["--min-rows", 6], ["--max-rounds", 5], ["--drop", "coat"], ["--kind", "features"]):
+    for difference in (
+        ["--min-rows", 6],
+        ["--max-rounds", 5],
+        ["--drop", "coat"],
+        ["--kind", "features"],
+        ["--epsilon", 5],
+        ["--epsilon", "none"],
+        ["--state", study.folder / "other"],
+    ):
         with pytest.raises(InputError, match="differ from what was approved"):
             client(study, "--approved", approved, *difference)
     with pytest.raises(StudyError, match="not reachable"):
@@ -68,7 +76,10 @@ def test_an_approval_covers_the_data_the_study_and_the_policy(study, capsys):
 
     edit(study.sources["north"], lambda rows: rows[rows.columns[::-1]])
     assert digest(study, capsys) == approved
-    edit(study.sources["north"], lambda rows: rows.assign(own1=rows.own1 + 0.001 * (rows.index == 7)))
+    # A column that is not shared is not read.
+    edit(study.sources["north"], lambda rows: rows.assign(own1=0))
+    assert digest(study, capsys) == approved
+    edit(study.sources["north"], lambda rows: rows.assign(weight=rows.weight + 0.001 * (rows.index == 7)))
     with pytest.raises(InputError, match="differ from what was approved"):
         client(study, "--approved", approved)
 

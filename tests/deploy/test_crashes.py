@@ -20,9 +20,8 @@ sys.addaudithook(
 """
 
 
-def unbroken_result(make_study, *names):
-    study = make_study(*names, folder="unbroken")
-    clients = [join(study.site(name)) for name in names]
+def unbroken_result(study):
+    clients = [join(study.site(name)) for name in study.sources]
     serve(study)
     for client in clients:
         client.result(PATIENCE_SECONDS)
@@ -46,7 +45,7 @@ def restart(*processes):
 
 def test_a_study_survives_its_client_its_server_and_both_being_killed(make_study, tmp_path):
     study = make_study("north", "pacer")
-    study.site("north")
+    twin = study.twin(tmp_path / "unbroken")
     # The second site holds each round open until the test has done its damage.
     reached, released = ([threading.Event() for _ in range(4)] for _ in range(2))
 
@@ -88,14 +87,15 @@ def test_a_study_survives_its_client_its_server_and_both_being_killed(make_study
         pacer.result(PATIENCE_SECONDS)
         assert proxy.bytes_carried
     assert "Round 2 of 2: 2 of 2 sites answered, from the checkpoint" in server.output
-    assert study.result == unbroken_result(make_study, "north", "pacer")
+    assert study.result == unbroken_result(twin)
     for process in (client, server):
         assert {line for _, line in process.lines if "dialled" in line} == {"dialled 127.0.0.1\n"}
 
 
-def test_a_full_disk_loses_no_earlier_checkpoint(make_study, capsys):
+def test_a_full_disk_loses_no_earlier_checkpoint(make_study, tmp_path, capsys):
     names = "east", "north", "south", "west"
     study = make_study(*names)
+    twin = study.twin(tmp_path / "unbroken")
     full = threading.Event()
     clients = [
         join(intercept(study.site(name), lambda header, reply: (header.round < 1 or full.wait()) and reply))
@@ -114,4 +114,4 @@ def test_a_full_disk_loses_no_earlier_checkpoint(make_study, capsys):
     for client in clients:
         client.result(PATIENCE_SECONDS)
     assert "Round 0 of 2: 4 of 4 sites answered, from the checkpoint" in capsys.readouterr().out
-    assert study.result == unbroken_result(make_study, *names)
+    assert study.result == unbroken_result(twin)

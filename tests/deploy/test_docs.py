@@ -144,4 +144,4 @@ def test_the_stock_flower_steps_as_written(terminals, tmp_path):
     assert source.status != "absent"
     assert len((tmp_path / "run" / "predictions.csv").read_text().splitlines()) == 61
     log = (tmp_path / "study" / "north.state" / "sent.log").read_text()
-    assert re.findall(r"UTC: (\w+)", log) == ["Summary", "ClassMeans", "Acknowledgement"]
+    assert re.findall(r"UTC: (\w+)", log) == ["PrivateSummary", "ClassMeans", "Acknowledgement"]

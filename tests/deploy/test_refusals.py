@@ -15,7 +15,7 @@ from flwr.proto.fab_pb2 import GetFabRequest
 from fedcwan.client.deployment.connection import Connection
 from fedcwan.common.deployment.fleet import Refusal, RefusedError, size_limit
 from fedcwan.common.errors import StudyError
-from fedcwan.common.messages import REPLY_TO, ClassMeans, Summary
+from fedcwan.common.messages import REPLIES_TO, ClassMeans, PrivateSummary
 from fedcwan.common.wire import pack, unpack
 from fedcwan.server.deployment.authority import enrol
 from fedcwan.simulations.rehearsal.processes import PATIENCE_SECONDS
@@ -25,13 +25,13 @@ SPOILERS = {
     "nan": (ClassMeans, "means", lambda means: means * np.nan, "means is out of range"),
     "shape": (ClassMeans, "means", lambda means: means[:, 1:], "means has the wrong shape"),
     "huge": (
-        Summary,
+        PrivateSummary,
         "row_counts",
         lambda counts: np.full_like(counts, 2**31 - 1),
         "row_counts is out of range",
     ),
-    "negative": (Summary, "row_counts", lambda counts: -counts, "row_counts is out of range"),
-    "class": (Summary, "classes", lambda classes: classes + 7, "classes is not a rising list"),
+    "negative": (PrivateSummary, "row_counts", lambda counts: -counts, "row_counts is out of range"),
+    "class": (PrivateSummary, "classes", lambda classes: classes + 7, "classes is not a rising list"),
 }
 
 
@@ -121,7 +121,7 @@ def test_bad_calls_are_refused_and_the_study_goes_on(make_study, monkeypatch):
     with Connection(late.kit) as own, Connection(study.site("meddler").kit) as meddler:
         request, own_request = background(due, own), background(due, meddler).result(PATIENCE_SECONDS)
         request = request.result(PATIENCE_SECONDS)
-        header, payload = unpack(request.content, late.study, REPLY_TO)
+        header, payload = unpack(request.content, late.study, REPLIES_TO)
         summary = late.answer(header, payload)
         # Not even a site that has somehow seen another's request can answer it.
         with refused(Refusal.NOT_DUE):
@@ -132,7 +132,7 @@ def test_bad_calls_are_refused_and_the_study_goes_on(make_study, monkeypatch):
             own.push(reply)
         meddled.set()
         request = due(own)
-        header, payload = unpack(request.content, late.study, REPLY_TO)
+        header, payload = unpack(request.content, late.study, REPLIES_TO)
         stale = header.model_copy(update={"round": header.round + 1})
         own.push(Message(pack(stale, late.answer(header, payload)), reply_to=request))
 

@@ -9,6 +9,7 @@ from deploy.support import (
     ask,
     background,
     edit,
+    exact,
     fedcwan,
     intercept,
     join,
@@ -79,14 +80,14 @@ def test_a_study_longer_than_the_policy_allows_is_refused_at_once(make_study):
 
 
 def test_changed_data_need_approval_once_anything_has_left(study):
-    site = study.site("north")
+    site = exact(study, "north")
     edit(study.sources["north"], lambda rows: rows[1:])
     (site := reread(site, study)).admit()
     ask(site, 0, SummaryRequest())
     with open_ledger(site.folder) as ledger:
         secret = ledger.secret
     with pytest.raises(InputError, match="have changed"):
-        replace(site, policy=Policy(min_rows=4)).admit()
+        replace(site, policy=Policy(epsilon=None, min_rows=4)).admit()
 
     edit(study.sources["north"], lambda rows: rows[1:])
     with pytest.raises(InputError, match="have changed"):
@@ -114,11 +115,11 @@ def test_the_secret_is_made_at_the_site(study, tmp_path):
 
 def test_a_command_repeated_without_its_options_weakens_nothing(study):
     command = "client", study.folder / "north.kit", "--data", study.sources["north"], "--wait", 0
-    for options in (["--min-rows", 8, "--drop", "weight"], []):
+    for options in (["--min-rows", 8, "--drop", "weight", "--epsilon", 1], []):
         with pytest.raises(StudyError, match=r"Gave up after 0 s. Server not reachable"):
             fedcwan(*command, *options)
     site = study.site("north")
-    assert site.policy == Policy(min_rows=8, vetoed=("weight",))
+    assert site.policy == Policy(epsilon=1, min_rows=8, vetoed=("weight",))
     assert "weight" not in [column.name for column in site.data.layout.columns]
 
 
@@ -155,7 +156,7 @@ def test_what_cannot_be_logged_does_not_leave(study):
         assert not answer.done()
         (site.folder / "sent.log").unlink()
         client = join(study.site("north"))
-        assert answer.result(PATIENCE_SECONDS).reply.row_counts.sum() == 60
+        assert answer.result(PATIENCE_SECONDS).reply.epsilon == 4
         grid.dismiss("north")
         assert "went on without" in str(client.exception(PATIENCE_SECONDS))
 

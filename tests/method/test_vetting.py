@@ -6,7 +6,7 @@ import pytest
 from method.sites import SHARED, accuracy, few, fit, site, source
 from sklearn.metrics import roc_auc_score
 
-from fedcwan.client.source import Source
+from fedcwan.client.source import ExactSource
 from fedcwan.common.errors import InputError
 from fedcwan.common.matching import propose_study
 from fedcwan.common.messages import SummaryRequest
@@ -141,7 +141,7 @@ def test_good_labels_overrule_drifted_partners():
 
 def test_a_summary_that_cannot_be_true_is_told_from_one_that_can():
     data = site_from_arrays(*site(1), name="north")[0]
-    summary = Source(data, propose_study(data, [data]), 0).answer(0, SummaryRequest())
+    summary = ExactSource(data, propose_study(data, [data]), 0).answer(0, SummaryRequest())
     assert is_plausible(summary)
     for change in ({"covariance": -summary.covariance}, {"code_means": 10 * summary.code_means}):
         assert not is_plausible(summary.model_copy(update=change))

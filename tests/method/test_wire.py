@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from method.sites import few, site
 from scipy import sparse
 
-from fedcwan.client.source import Source
+from fedcwan.client.source import ExactSource
 from fedcwan.common.matching import propose_study
 from fedcwan.common.messages import SummaryRequest
 from fedcwan.common.reading import site_from_arrays
@@ -78,7 +78,7 @@ def test_a_small_class_leaves_no_trace():
 def summary(X, y, target=None, **options):
     data = read(X, y)
     study = propose_study(read(X if target is None else target, y, "target"), [data], **options)
-    return Source(data, study, secret=1).answer(0, SummaryRequest())
+    return ExactSource(data, study, secret=1).answer(0, SummaryRequest())
 
 
 def shared_part(reply):
@@ -126,6 +126,20 @@ def test_a_rare_yes_or_no_hides_its_count_and_still_tells_the_classes_apart(usua
         replies.append(summary(X.assign(smoker=is_rare ^ usual)[["smoker", "age"]], y))
     assert_indistinguishable(*replies)
     assert abs(replies[0].code_means[0, 0] - replies[0].code_means[1, 0]) > 0.8
+
+
+@pytest.mark.parametrize(("yes", "no", "other"), [(1, 2, 9), (1, 0, -1), (9, 2, 1), (0.5, -3, 1e6)])
+@pytest.mark.parametrize(("size", "others"), [(7, 0), (7, 2), (100, 0), (100, 1), (100, 30)])
+def test_a_rare_value_is_rare_whatever_the_coding(yes, no, other, size, others):
+    X, y = site(1)
+    X, y = X[(y > 0) | (few(y, size) >= 0)], y[(y > 0) | (few(y, size) >= 0)]
+    replies, rows = [], np.flatnonzero(y == 0)
+    for carriers in (1, 2):
+        trait = np.where(y == 0, no, np.array([yes, no, no])[np.arange(len(y)) % 3]).astype(float)
+        trait[np.flatnonzero(y == 1)[0]] = other
+        trait[rows[:carriers]], trait[rows[2 : 2 + others]] = yes, other
+        replies.append(summary(X.assign(trait=trait)[["trait", "age"]], y))
+    assert_indistinguishable(*replies)
 
 
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])

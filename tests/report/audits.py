@@ -47,7 +47,8 @@ def source(name, weight, classes, columns, rng, rounds):
             for index, column in enumerate(columns)
         ],
         "approximate_contribution": weight,
-        "sent": [{"round": 0, "message": "Summary", "bytes": 9000}],
+        "epsilon": 2.5 if weight > 0.5 else None,
+        "sent": [{"round": 0, "message": "PrivateSummary" if weight > 0.5 else "Summary", "bytes": 9000}],
     }
 
 

@@ -47,6 +47,12 @@ def test_every_field_of_the_schema_is_listed():
             assert field.description in text
 
 
+def test_each_site_s_bound_is_shown():
+    text = text_of(made_up())
+    assert "north reports about 300 rows, at ε = 2.5" in text
+    assert "south 1 summary none: exact statistics" in text
+
+
 def test_without_partners_no_section_is_left_empty():
     audit = made_up(())
     assert re.findall("<h2>(.*?)</h2>", render_report(audit)) == [

@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 from sklearn import datasets
 
-from fedcwan.client.source import Source
+from fedcwan.client.source import ExactSource
 from fedcwan.common.arrays import UNLABELLED, Floats, Ints, ranks_in_class
 from fedcwan.common.matching import propose_study
 from fedcwan.common.messages import Summary, SummaryRequest
@@ -189,5 +189,5 @@ def _summaries(
     target: SiteData, partners: list[SiteData], *, same_columns: bool
 ) -> tuple[Study, list[Summary]]:
     study = propose_study(target, partners, classes=target.classes, same_columns=same_columns)
-    replies = (Source(partner, study, secret=0).answer(0, SummaryRequest()) for partner in partners)
+    replies = (ExactSource(partner, study, secret=0).answer(0, SummaryRequest()) for partner in partners)
     return study, [reply for reply in replies if isinstance(reply, Summary)]

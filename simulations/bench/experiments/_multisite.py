@@ -63,13 +63,15 @@ class Draw:
         probabilities, truth = probabilities[rows], self.labels_of(self.target)[rows]
         return score(probabilities, truth).model_dump() | {"log_loss": log_loss(probabilities, truth)}
 
-    def run(self, count: int, sources: tuple[SiteData, ...]) -> tuple[Floats, Audit | None]:
+    def run(
+        self, count: int, sources: tuple[SiteData, ...], epsilon: float | None = None
+    ) -> tuple[Floats, Audit | None]:
         """Returns the product's probabilities and its audit; for a refusal, a uniform guess and None."""
         target = self.hidden(count)
         probabilities = np.zeros((len(self.order), len(self.classes)))
         try:
             study = propose_study(target, sources)
-            outcome = run_federated(Problem(target, sources, study), seed=self.seed)
+            outcome = run_federated(Problem(target, sources, study, epsilon=epsilon), seed=self.seed)
         except InputError:
             return probabilities + 1 / len(self.classes), None
         probabilities[:, [self.classes.index(name) for name in study.classes]] = outcome.probabilities

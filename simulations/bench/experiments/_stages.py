@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from fedcwan.client.source import Source
+from fedcwan.client.source import ExactSource
 from fedcwan.common.arrays import softmax
 from fedcwan.common.matching import propose_study
 from fedcwan.common.messages import Summary, SummaryRequest
@@ -17,7 +17,7 @@ from fedcwan.simulations.bench.experiments._multisite import Draw
 def summaries_of(draw: Draw, min_rows: int) -> dict[str, Summary]:
     study = propose_study(draw.hidden(0), draw.sources, classes=draw.classes)
     replies = {
-        site.name: Source(site, study, 0, min_rows).answer(0, SummaryRequest()) for site in draw.sources
+        site.name: ExactSource(site, study, 0, min_rows).answer(0, SummaryRequest()) for site in draw.sources
     }
     return {name: reply for name, reply in replies.items() if isinstance(reply, Summary)}
 

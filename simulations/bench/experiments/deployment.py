@@ -3,8 +3,7 @@
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
-from functools import cached_property
+from contextlib import ExitStack, contextmanager
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -30,8 +29,8 @@ Row = tuple[str, Cell]
 
 
 class Trials:
-    def __init__(self, bench: Bench, scratch: Path) -> None:
-        self._bench, self._scratch = bench, scratch
+    def __init__(self, bench: Bench, scratch: Path, stack: ExitStack) -> None:
+        self._bench, self._scratch, self._stack = bench, scratch, stack
         files = {name: (bench.data / "heart" / f"{name}.csv").resolve() for name in (TARGET, *SOURCES)}
         if not all(file.is_file() for file in files.values()):
             raise InputError(f"{bench.data} lacks the four tables of heart/. Give --data the benchmark data.")
@@ -59,14 +58,14 @@ class Trials:
             party.finish()
         return parties[0].await_line(WRITTEN)
 
-    @cached_property
-    def _unbroken(self) -> tuple[object, ...]:
-        with self._study() as study:
-            self._finish(self._start(study))
-            return study.result
+    def _unbroken(self, study: Rehearsal, start: Callable[[Rehearsal], list[Process]] = _start) -> object:
+        """Returns the result that the study's stored noise gives when nothing goes wrong."""
+        twin = study.twin(self._place())
+        self._finish(start(twin))
+        return twin.result
 
-    def _sameness(self, study: Rehearsal) -> Row:
-        return "  with the result of an unbroken run", "yes" if study.result == self._unbroken else "NO"
+    def _place(self) -> Path:
+        return Path(tempfile.mkdtemp(dir=self._scratch)) / "twin"
 
     def speed(self) -> Iterator[Row]:
         seconds = []
@@ -83,8 +82,10 @@ class Trials:
         rng = np.random.default_rng(0)
         trials = list(product(KILL_POINTS, ([1], [0], [0, 1])))
         same, returns = 0, []
+        original = self._stack.enter_context(self._study())
+        unbroken = self._unbroken(original)
         for done, (point, victims) in enumerate(trials, start=1):
-            with self._study() as study:
+            with original.twin(self._place()) as study:
                 server, client, *_ = parties = self._start(study)
                 server.await_line(point)
                 time.sleep(rng.uniform(0, 0.05))
@@ -98,7 +99,7 @@ class Trials:
                 self._finish(parties)
                 if victims == [1] and "is back" in server.output:
                     returns.append(client.await_line("Connected"))
-                same += study.result == self._unbroken
+                same += study.result == unbroken
             self._bench.progress("Crashes", done, len(trials))
         yield (
             "Kills of a client, the server or both that left the result unchanged",
@@ -117,10 +118,11 @@ class Trials:
 
     def proxy(self) -> Iterator[Row]:
         with self._study() as study, proxy_to(study.port) as proxy:
+            unbroken = self._unbroken(study)
             parties = self._start(study, environment={"HTTPS_PROXY": proxy.url()})
             yield "Through a CONNECT proxy with a password (s)", self._finish(parties)
             yield "  bytes through the proxy", proxy.bytes_carried
-            yield self._sameness(study)
+            yield _sameness(study, unbroken)
 
     def partition(self) -> Iterator[Row]:
         title = "Two namespaces, 100 ms delay each way, cut for 30 s after the summaries (s)"
@@ -128,20 +130,28 @@ class Trials:
             yield title, "needs root on Linux, and ip"
             return
         with SlowLink(delay=0.1) as link, self._study(host=link.addresses[0]) as study:
-            parties = [study.server(launcher=link.launcher(0))]
-            parties += [study.client(name, launcher=link.launcher(1)) for name in study.sources]
+
+            def start(own: Rehearsal) -> list[Process]:
+                server = own.server(launcher=link.launcher(0))
+                return [server, *(own.client(name, launcher=link.launcher(1)) for name in own.sources)]
+
+            unbroken, parties = self._unbroken(study, start), start(study)
             parties[0].await_line("Round 0 of")
             link.cut = True
             time.sleep(30)
             link.cut = False
             yield title, self._finish(parties)
             yield "  packets lost", link.packets_lost
-            yield self._sameness(study)
+            yield _sameness(study, unbroken)
+
+
+def _sameness(study: Rehearsal, unbroken: object) -> Row:
+    return "  with the result of an unbroken run", "yes" if study.result == unbroken else "NO"
 
 
 def run(bench: Bench) -> list[Table]:
-    with tempfile.TemporaryDirectory() as scratch:
-        trials = Trials(bench, Path(scratch))
+    with tempfile.TemporaryDirectory() as scratch, ExitStack() as stack:
+        trials = Trials(bench, Path(scratch), stack)
         parts: list[Callable[[], Iterator[Row]]] = [
             trials.speed,
             trials.crashes,

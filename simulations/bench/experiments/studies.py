@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from fedcwan.common.arrays import UNLABELLED
+from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.errors import InputError
 from fedcwan.simulations.baselines import logistic
 from fedcwan.simulations.bench.experiments._multisite import Draw, draws, is_accused
@@ -18,15 +19,17 @@ LABELS = (0, 10, 50, 200)
 FEW_LABELS = LABELS[:3]
 PRODUCT, ALONE, PEER = "federated", "federated-alone", "federated logistic regression"
 ALL_LABELS = "the target with all its labels"
-METHODS = (PRODUCT, ALONE, "logistic regression alone", PEER, "pooled rows", ALL_LABELS)
+PRIVATE = "federated-private"
+METHODS = (PRODUCT, PRIVATE, ALONE, "logistic regression alone", PEER, "pooled rows", ALL_LABELS)
 FOLDS = 5
 # Points of AUROC below the target alone that count as harm.
 HARM = 3
 
 
 def trial(method: str, draw: Draw, count: int) -> dict[str, Any]:
-    if method in (PRODUCT, ALONE):
-        probabilities, audit = draw.run(count, draw.sources if method == PRODUCT else ())
+    if method in (PRODUCT, PRIVATE, ALONE):
+        epsilon = DEFAULTS.privacy.epsilon if method == PRIVATE else None
+        probabilities, audit = draw.run(count, () if method == ALONE else draw.sources, epsilon)
         entries = audit.sources if audit else ()
         return draw.scores(probabilities, count) | {
             "refused": audit is None,
@@ -81,7 +84,7 @@ def run(bench: Bench) -> list[Table]:
                 _means(own, "log_loss", f"Log loss {title}", 3),
             ]
     if len(sharing := results[results["shares"]]) and {PRODUCT, ALONE, PEER} <= set(methods):
-        tables += [_by_study(sharing), _harm(sharing)]
+        tables += [_by_study(sharing), *(_harm(sharing, own) for own in (PRODUCT, PRIVATE) if own in methods)]
     return tables
 
 
@@ -98,10 +101,11 @@ def _means(results: pd.DataFrame, metric: str, title: str, decimals: int) -> Tab
         [method, *(float(means[method, n].mean()) if (method, n) in means else None for n in counts)]
         for method in methods
     ]
-    if {PRODUCT, PEER} <= set(methods):
-        rows.append(
-            [f"{PRODUCT} less its peer", *(Mean.of(means[PRODUCT, n] - means[PEER, n]) for n in counts)]
-        )
+    rows += [
+        [f"{ours} less its peer", *(Mean.of(means[ours, n] - means[PEER, n]) for n in counts)]
+        for ours in (PRODUCT, PRIVATE)
+        if {ours, PEER} <= set(methods)
+    ]
     notes = ["Each study counts once, and errors are over studies. A refusal is scored as a uniform guess."]
     return Table(title, ["Method", *(f"{count} labels" for count in counts)], rows, notes, decimals)
 
@@ -116,14 +120,16 @@ def _by_study(results: pd.DataFrame) -> Table:
     return Table("AUROC by study, beside federated logistic regression", ["Study", *header], rows)
 
 
-def _harm(results: pd.DataFrame) -> Table:
+def _harm(results: pd.DataFrame, method: str) -> Table:
     rows: list[list[Cell]] = []
     for count, own in results.groupby("labels"):
-        ours, alone = (own[own["method"] == name].set_index(["study", "draw"]) for name in (PRODUCT, ALONE))
+        ours, alone = (own[own["method"] == name].set_index(["study", "draw"]) for name in (method, ALONE))
         rates = [ours[field].sum() / max(ours["partners"].sum(), 1) for field in ("accused", "excluded")]
         harmed = (ours["auroc"] < alone["auroc"] - HARM).mean()
         rows.append(
             [str(count), len(ours), int(ours["refused"].sum()), *(100 * float(r) for r in (*rates, harmed))]
         )
     header = ["Labels", "Runs", "Refused", "Partners accused of a fault, %", "Partners excluded, %"]
-    return Table("Sound partners", [*header, f"Over {HARM} points worse than alone, % of runs"], rows)
+    return Table(
+        f"Sound partners, {method}", [*header, f"Over {HARM} points worse than alone, % of runs"], rows
+    )
