@@ -31,24 +31,17 @@ class _Codes:
     bound: float
 
 
-def one_row_each(data: SiteData, labels: Ints) -> Ints:
-    """Returns the rising numbers of the rows that count: each id's first with a class of the study."""
+def rows_in_use(data: SiteData, labels: Ints) -> Ints:
+    """Returns the rising numbers of the rows with a class of the study: one for each person, if ids tell."""
     rows = np.flatnonzero(labels >= 0)
-    if data.ids is None:
-        return rows
-    # A row with no id stands for itself.
-    people = (data.ids[row].casefold().lstrip("0") if data.ids[row] else row for row in rows.tolist())
-    first: dict[str | int, int] = {}
-    for person, row in zip(people, rows.tolist(), strict=True):
-        first.setdefault(person, row)
-    return np.fromiter(first.values(), np.intp, len(first))
+    return rows if data.people is None else data.people.one_row_each(rows)
 
 
 def private_summary(data: SiteData, study: Study, epsilon: float, noise: Noise) -> PrivateSummary:
     data = replace(data, is_private=True)
     labels, budget, n_classes = class_indices(data, study), Budget(epsilon, noise), len(study.classes)
-    if len(rows := one_row_each(data, labels)) < len(labels):
-        data, labels = replace(data, ids=None).take(rows), labels[rows]
+    if len(rows := rows_in_use(data, labels)) < len(labels):
+        data, labels = replace(data, ids=None, people=None).take(rows), labels[rows]
     counts, count_noise = _class_counts(labels, n_classes, budget)
     measures, values = shared_measures(data, study)
     reported = _all_codes(study, measures)

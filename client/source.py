@@ -104,7 +104,7 @@ class ExactSource(Source):
         rows = np.flatnonzero(np.isin(labels, classes))
         super().__init__(study, classes, np.searchsorted(classes, labels[rows]), secret, device)
         self._row_counts, self._min_rows = counts[classes].astype(np.int32), min_rows
-        self._data = replace(data, ids=None)
+        self._data = replace(data, ids=None, people=None)
         if len(rows) < len(labels):
             self._data = self._data.take(rows)
 

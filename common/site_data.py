@@ -1,7 +1,9 @@
 """One site's rows, as every reader hands them over."""
 
+import zlib
+from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -60,6 +62,25 @@ class Layout(BaseModel):
         return np.array(counts, dtype=np.int64)
 
 
+class People(NamedTuple):
+    """Whose each row is."""
+
+    column: str
+    # "" where it is unknown.
+    keys: tuple[str, ...]
+
+    def one_row_each(self, rows: Ints) -> Ints:
+        """Returns one of these rows for each known person, by a lot that only their own rows affect.
+
+        The first would be no fair choice: at a first visit, everyone may be well.
+        """
+        own: defaultdict[str, list[int]] = defaultdict(list)
+        for row in rows.tolist():
+            own[self.keys[row]].append(row)
+        chosen = [found[zlib.crc32(key.encode()) % len(found)] for key, found in own.items() if key]
+        return np.sort(np.array(chosen, dtype=np.intp))
+
+
 @dataclass(frozen=True)
 class SiteData:
     name: str
@@ -74,6 +95,7 @@ class SiteData:
     kind: Kind | None = None
     # What reading used, dropped and noticed, one line each.
     notes: tuple[str, ...] = ()
+    people: People | None = None
     # At a private site no row may change how another is read, or how its names are paired with a study's.
     is_private: bool = False
     # There, the file's columns that were not read.
@@ -81,4 +103,13 @@ class SiteData:
 
     def take(self, rows: Ints) -> Self:
         ids = None if self.ids is None else tuple(self.ids[row] for row in rows)
-        return replace(self, values=self.values[rows], labels=self.labels[rows], ids=ids)
+        people = self.people and self.people._replace(keys=tuple(self.people.keys[row] for row in rows))
+        return replace(self, values=self.values[rows], labels=self.labels[rows], ids=ids, people=people)
+
+    @property
+    def distinct_rows(self) -> Ints | slice:
+        """Rows of different people, for statistics that must not be one person's."""
+        if self.people is None:
+            return slice(None)
+        unknown = [row for row, key in enumerate(self.people.keys) if not key]
+        return np.union1d(self.people.one_row_each(np.arange(len(self.labels))), np.array(unknown, np.intp))

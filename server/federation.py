@@ -147,6 +147,11 @@ def _refusal(vetted: Vetted) -> Exception:
             f"side. {lack}, so nothing shows which. Label a few rows of each class, or check the "
             "partners' labels."
         )
+    if all(ReasonCode.PRIVACY_NOISE in source.flags for source in vetted.sources.values()):
+        return InputError(
+            f"{lack}, and its partners are so small that privacy noise hides how their classes differ. "
+            "Label a few rows of each class, share fewer columns, or find larger partners."
+        )
     flags = [f"{name}: {text}" for name, source in vetted.sources.items() for text in source.flags.values()]
     return InputError(
         f"{lack}, and no partner's shared columns are usable, so nothing ties its rows to the classes. "

@@ -14,7 +14,7 @@ from fedcwan.client.deployment.site import Site
 from fedcwan.common.arrays import is_sparse
 from fedcwan.common.deployment.fleet import RefusedError
 from fedcwan.common.deployment.kits import SiteKit, state_folder
-from fedcwan.common.site_data import Kind, Layout, SiteData
+from fedcwan.common.site_data import Kind, Layout, People, SiteData
 from fedcwan.common.text import printable
 
 # How long a client outlives a simulation that was killed.
@@ -25,14 +25,19 @@ class _Particulars(BaseModel):
     layout: Layout
     classes: tuple[str, ...]
     kind: Kind | None
-    ids: tuple[str, ...] | None
+    people: People | None
     epsilon: float | None
     secret: int
 
 
 def hand_over(pipe: IO[bytes], data: SiteData, epsilon: float | None, secret: int) -> None:
     particulars = _Particulars(
-        layout=data.layout, classes=data.classes, kind=data.kind, ids=data.ids, epsilon=epsilon, secret=secret
+        layout=data.layout,
+        classes=data.classes,
+        kind=data.kind,
+        people=data.people,
+        epsilon=epsilon,
+        secret=secret,
     )
     values = data.values
     parts = (values.data, values.indices, values.indptr) if is_sparse(values) else (values,)
@@ -48,7 +53,13 @@ def _take_over(pipe: IO[bytes], name: str) -> tuple[SiteData, _Particulars]:
 
         values = csr_array((values, *structure), shape=(len(labels), particulars.layout.width))
     data = SiteData(
-        name, values, particulars.layout, labels, particulars.classes, particulars.ids, particulars.kind
+        name,
+        values,
+        particulars.layout,
+        labels,
+        particulars.classes,
+        kind=particulars.kind,
+        people=particulars.people,
     )
     return data, particulars
 

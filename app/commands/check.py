@@ -36,6 +36,7 @@ def check(
         check_output(out, overwrite=overwrite, inputs=(kit, data))
     site = read_own_site(kit, data, epsilon, min_rows, max_rounds, state, table)
     page = pages(site, data)
+    site.note_check()
     say(*page(brief=True), "")
     if out is not None:
         with replacing(out, private=True) as file:

@@ -51,7 +51,7 @@ def read_own_site(
 
     site_kit, options = SiteKit.load(kit), table.read_options()
     folder = state or state_folder(kit)
-    policy = Policy.load(folder).amended(epsilon, min_rows, max_rounds, options.drop)
+    policy = Policy.load(folder).amended(epsilon, min_rows, max_rounds, options)
     return Site.read(site_kit, data, options, policy, folder)
 
 

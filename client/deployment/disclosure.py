@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from enum import Enum
@@ -72,10 +73,14 @@ def _table(values: np.ndarray, rows: Sequence[str], columns: Sequence[str], brie
         yield f"    ... and {values.size - shown.size:,} more values, which --out saves."
 
 
-def logged_statistics(folder: Path) -> set[str]:
-    """Returns the kinds of message with statistics that the log holds."""
+def logged_statistics(folder: Path) -> Counter[str]:
+    """Returns how many different messages of each kind with statistics the log holds."""
     text = (folder / LOG_FILE).read_bytes() if (folder / LOG_FILE).is_file() else b""
-    return {name.decode() for name in re.findall(rb"\n== .* UTC: (\w*Summary|ClassMeans), ", text)}
+    # An entry's first two lines hold its time and its nonce.
+    entries = (
+        re.match(rb".* UTC: (\w*Summary|ClassMeans), .*\n.*\n((?s:.*))", own) for own in text.split(b"\n== ")
+    )
+    return Counter(kind.decode() for kind, _ in {(entry[1], entry[2].strip()) for entry in entries if entry})
 
 
 def log_message(folder: Path, study: Study, header: Header, payload: Payload, size: int) -> None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedcwan.client.deployment.site import Site
 from fedcwan.client.privacy import rho_of, total_epsilon
-from fedcwan.client.private_summary import one_row_each
+from fedcwan.client.private_summary import rows_in_use
 from fedcwan.common.arrays import Ints
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.matching import class_indices
@@ -22,8 +22,8 @@ def guarantee(site: Site) -> Iterator[str]:
         yield "This is disclosure control, not differential privacy."
         return
     labels = class_indices(site.data, site.study)
-    rows = one_row_each(site.data, labels)
-    unit = "row" if site.data.ids is None else "person"
+    rows = rows_in_use(site.data, labels)
+    unit = "row" if site.data.people is None else "person"
     yield (
         f"All that leaves is differentially private, at ε = {summary.epsilon:g} and {_DELTA} for each "
         f"{unit}, whatever the server sends."
@@ -33,12 +33,12 @@ def guarantee(site: Site) -> Iterator[str]:
         f"Someone who knows every other row, and guesses at even odds whether a {unit} is in this file, is "
         f"right at most about {100 * right:.0f} times in 100. Tossing a coin gives 50."
     )
-    if site.data.ids is None:
+    if site.data.people is None:
         yield "If one person can have several rows, name the column that tells people apart with --id."
     else:
         yield (
-            f"People are told apart by {site.data.layout.id_column!r} (--id), and only the first row of each "
-            f"is used: {len(rows):,} of {np.count_nonzero(labels >= 0):,} rows."
+            f"People are told apart by {site.data.people.column!r}; if that is wrong, give --id. One row of "
+            f"each is used, and none without an id: {len(rows):,} of {np.count_nonzero(labels >= 0):,} rows."
         )
     yield _cost(summary, np.bincount(labels[rows]))
     history = site.history()
@@ -50,6 +50,7 @@ def guarantee(site: Site) -> Iterator[str]:
             f"Total once these values leave: {describe_total([*history.epsilons, summary.epsilon])}."
         )
     yield f"The noise is drawn once, and kept with that total in {site.folder}. Keep that folder."
+    yield "The total is that folder's alone: give every study on the same people the same --state."
 
 
 def describe_total(epsilons: Sequence[float | None]) -> str:

@@ -3,6 +3,7 @@
 import io
 import secrets
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -26,8 +27,12 @@ _FORMAT_1 = (
     "CREATE TABLE replies (basis TEXT, round INT, request TEXT, reply BLOB, layer BLOB, turn INT,"
     " PRIMARY KEY (basis, round, request))",
 )
-# A private summary, with the noise that was drawn for it. Its ε is spent once a reply has that basis.
-_FORMAT_2 = ("CREATE TABLE releases (basis TEXT PRIMARY KEY, epsilon REAL, summary BLOB)",)
+_FORMAT_2 = (
+    # A private summary, with the noise that was drawn for it. Its ε is spent once a reply has that basis.
+    "CREATE TABLE releases (basis TEXT PRIMARY KEY, epsilon REAL, summary BLOB)",
+    # The policy of a check that no client has followed yet.
+    "ALTER TABLE site ADD COLUMN checked TEXT",
+)
 
 
 @dataclass(frozen=True)
@@ -58,11 +63,11 @@ class Ledger:
         query = "SELECT TOTAL(round = 0), TOTAL(round > 0), TOTAL(LENGTH(reply)) FROM replies"
         return Totals(*map(int, self._database.execute(query).fetchone()))
 
-    def has_lost(self, logged: set[str]) -> bool:
-        """Whether the log shows kinds of message that the ledger knows nothing of."""
-        has_release = any(epsilon is not None for epsilon in self.spent.values())
+    def has_lost(self, logged: Counter[str]) -> bool:
+        """Whether the log shows statistics that the ledger knows nothing of."""
+        releases = sum(epsilon is not None for epsilon in self.spent.values())
         is_emptied = not self._value("SELECT COUNT(*) FROM site") or bool(logged and not self.spent)
-        return is_emptied or (PrivateSummary.__name__ in logged and not has_release)
+        return is_emptied or logged[PrivateSummary.__name__] > releases
 
     @property
     def basis(self) -> str | None:
@@ -82,6 +87,14 @@ class Ledger:
         """The ε of each basis on which anything has left; None for exact statistics."""
         query = "SELECT DISTINCT basis, epsilon FROM replies LEFT JOIN releases USING (basis)"
         return dict(self._database.execute(query).fetchall())
+
+    @property
+    def checked(self) -> str | None:
+        policy: str | None = self._value("SELECT checked FROM site")
+        return policy
+
+    def set_checked(self, policy: str | None) -> None:
+        self._database.execute("UPDATE site SET checked = ?", (policy,))
 
     def needs_approval(self, basis: str) -> bool:
         return self.basis != basis and self.totals != Totals()
@@ -131,9 +144,9 @@ def open_ledger(folder: Path) -> Iterator[Ledger]:
     """A site that has forgotten what it sent would draw new noise, and spend again without knowing."""
     path = folder / LEDGER_FILE
     lost = InputError(
-        f"{path} is missing or has been emptied, yet {LOG_FILE} beside it shows earlier messages. Nothing "
-        "was sent. Restore the ledger from a backup. Failing that, have the data officer record what the "
-        "log shows as spent, and move the whole folder away."
+        f"{path} is missing, emptied or out of date: {LOG_FILE} shows messages that it lacks. Nothing "
+        "was sent. Restore the ledger from the last backup. Failing that, have the data officer record "
+        "what the log shows as spent, and move the whole folder away."
     )
     if (folder / LOG_FILE).exists() and not (path.exists() and path.stat().st_size):
         raise lost

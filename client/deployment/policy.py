@@ -1,6 +1,6 @@
 """What a site allows. It is made at the site: no kit or message can set it."""
 
-from collections.abc import Sequence
+import math
 from pathlib import Path
 from typing import Self
 
@@ -10,6 +10,7 @@ from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.deployment.kits import write_private
 from fedcwan.common.errors import InputError
 from fedcwan.common.limits import MAX_EPSILON, MIN_EPSILON, parse_epsilon
+from fedcwan.common.reading import ReadOptions
 
 FORMAT = 2
 POLICY_FILE = "policy.json"
@@ -27,6 +28,8 @@ class Policy(BaseModel):
     max_rounds: int = Field(default=20, ge=1)
     # Columns that are dropped on reading.
     vetoed: tuple[str, ...] = ()
+    # The column that tells people apart.
+    id: str | None = None
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -39,15 +42,26 @@ class Policy(BaseModel):
             raise InputError(f"{path} is not a policy ({where}{fault['msg']}). Correct it.") from None
 
     def amended(
-        self, epsilon: str | None, min_rows: int | None, max_rounds: int | None, vetoed: Sequence[str]
+        self, epsilon: str | None, min_rows: int | None, max_rounds: int | None, options: ReadOptions
     ) -> Self:
         """What is not given stays as it was, so a command repeated without its options weakens nothing."""
         return type(self)(
             epsilon=self.epsilon if epsilon is None else parse_epsilon(epsilon),
             min_rows=min_rows or self.min_rows,
             max_rounds=max_rounds or self.max_rounds,
-            vetoed=tuple(sorted({*self.vetoed, *vetoed})),
+            vetoed=tuple(sorted({*self.vetoed, *options.drop})),
+            id=options.id or self.id,
         )
+
+    def weaker_options(self, other: Self) -> list[str]:
+        """Returns the options in which this protects less than the other."""
+        is_weaker = {
+            "--epsilon": (self.epsilon or math.inf) > (other.epsilon or math.inf),
+            "--min-rows": self.epsilon is None and self.min_rows < other.min_rows,
+            "--drop": not set(self.vetoed) >= set(other.vetoed),
+            "--id": other.id not in (None, self.id),
+        }
+        return [option for option, found in is_weaker.items() if found]
 
     def save(self, folder: Path) -> None:
         if not (folder / POLICY_FILE).exists() or self != self.load(folder):

@@ -64,7 +64,13 @@ class Site:
     def read(cls, kit: SiteKit, path: Path, options: ReadOptions, policy: Policy, folder: Path) -> Self:
         shared = tuple(column.name for column in kit.study.shared_columns)
         private_in = None if policy.epsilon is None else kit.study
-        options = replace(options, drop=policy.vetoed, known_columns=shared, private_in=private_in)
+        options = replace(
+            options,
+            id=policy.id or options.id,
+            drop=policy.vetoed,
+            known_columns=shared,
+            private_in=private_in,
+        )
         data = read_site(path, options, name=kit.name, role="source")
         check_site(data, kit.study)
         return cls(kit, data, policy, folder)
@@ -76,7 +82,7 @@ class Site:
     @cached_property
     def _basis(self) -> str:
         study, policy = self.study.model_dump_json(), self.policy
-        protection = policy.min_rows if policy.epsilon is None else f"epsilon {policy.epsilon:g}"
+        protection = policy.min_rows if policy.epsilon is None else (policy.epsilon, self.data.people)
         return digest_of(PROTOCOL_VERSION, data_digest(self.data), study, protection)
 
     @cached_property
@@ -111,6 +117,10 @@ class Site:
                 ledger.totals, list(spent.values()), self._basis in spent, ledger.needs_approval(self._basis)
             )
 
+    def note_check(self) -> None:
+        with open_ledger(self.folder) as ledger:
+            ledger.set_checked(self.policy.model_dump_json())
+
     def admit(self, approved: str | None = None) -> None:
         """Refuses to start on what the site has not approved."""
         if approved is not None and approved.strip().lower() != self.digest:
@@ -131,6 +141,13 @@ class Site:
                     "statistics, and sending others discloses more. Nothing was sent. Go back to the earlier "
                     "file and options, or run `fedcwan check` and approve the change with --approved DIGEST."
                 )
+            checked = ledger.checked and Policy.model_validate_json(ledger.checked)
+            if approved is None and checked and (weaker := self.policy.weaker_options(checked)):
+                raise InputError(
+                    f"The last `fedcwan check` was stricter, in {' and '.join(weaker)}. Nothing was sent. "
+                    "Give the client the same options, or check again with these."
+                )
+            ledger.set_checked(None)
             ledger.adopt(self._basis, self.seed)
         self.policy.save(self.folder)
         # Drawn before the site connects, so that the time that a reply takes tells nothing of the rows.

@@ -20,7 +20,7 @@ def common_categories(site: SiteData, place: int) -> tuple[str, ...] | None:
     people: list[set[str | int]] = [set() for _ in categories]
     for code, own in enumerate(people):
         for row in map(int, np.flatnonzero(codes == code)):
-            own.add((site.ids and site.ids[row]) or row)
+            own.add((site.people and site.people.keys[row]) or row)
             if len(own) == FEW:
                 break
     return tuple(name for name, own in zip(categories, people, strict=True) if len(own) == FEW)
@@ -55,9 +55,10 @@ def _without_rare_numbers(site: SiteData) -> SiteData:
     values = site.values
     if values.shape[0] < 2 * FEW or is_sparse(values) or kind_of(site) == "features":
         return site
-    usual = _usual_values(values)
+    distinct = values[site.distinct_rows]
+    usual = _usual_values(distinct)
     present, others = np.zeros((2, len(usual)))
-    for rows in map(values.__getitem__, row_blocks(values)):
+    for rows in map(distinct.__getitem__, row_blocks(distinct)):
         present += (~np.isnan(rows)).sum(axis=0)
         others += ((rows < usual) | (rows > usual)).sum(axis=0)
     is_rare = (present < 2 * FEW) | (others < FEW)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fedcwan.common.arrays import UNLABELLED, Ints
+from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.errors import InputError
 from fedcwan.common.matching.spellings import near_misses, pair_names, pairing_at
 from fedcwan.common.reading.names import listed, name_key
@@ -52,11 +53,13 @@ def check_site(site: SiteData, study: Study) -> None:
     """Refuses a site that has a class that seems misspelt or is unclear, or none of the study's."""
     check_spelling(site, study.classes)
     check_overlap(site, study.classes)
-    own = list(class_counts(site))
+    counts = class_counts(site)
+    own = list(counts)
     pairs, usual = pairing_at(site)(own, study.classes), pair_names(own, study.classes)
     for index, place in pairs.items():
-        # A short form is believed only where the site's other classes bear it out.
-        if usual.get(index) != place and name_key(own[index]) != name_key(study.classes[place]):
+        # A short form is believed only where the site's other classes bear it out. A stray does no harm.
+        is_short = name_key(own[index]) != name_key(study.classes[place])
+        if is_short and usual.get(index) != place and counts[own[index]] >= DEFAULTS.min_rows:
             raise InputError(
                 f"{site.name}: it is unclear whether its class {own[index]!r} is the study's "
                 f"{study.classes[place]!r}. Say what it is with --rename-class OLD=NEW."

@@ -3,8 +3,7 @@
 The study and the header say which columns are used and what they hold. Nothing is judged by the cells.
 """
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -15,22 +14,19 @@ from fedcwan.common.errors import InputError
 from fedcwan.common.limits import MAX_CATEGORIES
 from fedcwan.common.reading import numbers
 from fedcwan.common.reading.cells import Cells, Grid, distinct
-from fedcwan.common.reading.columns import PEOPLE, Coded
+from fedcwan.common.reading.columns import Coded
 from fedcwan.common.reading.context import about
 from fedcwan.common.reading.labels import group_spellings
-from fedcwan.common.reading.names import find_all, listed, name_key
+from fedcwan.common.reading.names import find_all, listed
+from fedcwan.common.reading.raw import RawTable
 from fedcwan.common.site_data import PLAIN, Column, Layout, Notation
 from fedcwan.common.study import Study
 
-# A name that says whose row it is comes before a bare "id", which may count visits.
-_PERSON_NAMES = rf"({PEOPLE})(id|no|nr|number)|mrn|ssn|pid|usubjid", "id"
 
-
-def person_place(names: Sequence[str], aside: Collection[int | None]) -> int | None:
-    """Returns the column whose name says that it tells people apart."""
-    free = [place for place in range(len(names)) if place not in aside]
-    found = (at for pattern in _PERSON_NAMES for at in free if re.fullmatch(pattern, name_key(names[at])))
-    return next(found, None)
+def fixed_decimal(raw: RawTable, places: Sequence[int]) -> str | None:
+    """Returns the mark that goes with the file's separator. The cells can only put it in doubt, as None."""
+    usual = raw.usual_decimal or ","
+    return usual if raw.decimal_mark(places) == usual else None
 
 
 def shared_places(names: Sequence[str], places: Sequence[int], study: Study) -> dict[int, Column]:
@@ -54,6 +50,8 @@ def code_cells(
             coded = _categories(cells, column.categories) if column.categories else _numbers(cells, day_first)
         grid.numbers[:, index] = coded.values
         columns.append(Column(name=names[place], categories=coded.categories))
+        if unit := coded.notation.unit:
+            notes.append(f"In {names[place]!r}, numbers were read without their unit: {listed([unit])}.")
         if coded.unread:
             notes.append(f"In {names[place]!r}, read as gaps: {listed(coded.unread, 3)}.")
     return Layout(width=len(columns), columns=tuple(columns)), notes
@@ -69,11 +67,15 @@ def _categories(cells: Cells, known: Sequence[str]) -> Coded:
 
 def _numbers(cells: Cells, day_first: bool | None) -> Coded:
     """A word may be yes or no, a date, or a number with a unit."""
+    units: list[str] = []
     if len(cells.words):
-        _check_units(cells)
+        units = _units(cells)
         readings = [numbers.parse_numbers(cells.quantities[0].fill_null(""), cells.decimal)]
         readings.append(cells.meanings(Notation(form="yes/no")))
         if numbers.look_like_dates(cells.words).any():
+            # Dates such as 1.2.2024 need no evidence of their order, so none may overturn it.
+            if day_first is None and numbers.matches(cells.words, r"^\d\d?\. ?\d\d?\. ?\d\d").any():
+                day_first = True
             readings.append(cells.meanings(Notation(form="date", day_first=day_first)))
         meanings = np.fmax.reduce(readings)[cells.word_indices]
         cells.numbers[cells.word_rows] = meanings
@@ -81,11 +83,12 @@ def _numbers(cells: Cells, day_first: bool | None) -> Coded:
         words, indices = distinct(cells.words.take(cells.word_indices[is_left]))
         cells = replace(cells, words=words, word_rows=cells.word_rows[is_left], word_indices=indices)
     values, unread = cells.as_numbers(PLAIN)
-    return Coded(values, unread=tuple(unread))
+    return Coded(values, notation=Notation(unit=", ".join(units)), unread=tuple(unread))
 
 
-def _check_units(cells: Cells) -> None:
+def _units(cells: Cells) -> list[str]:
     units, places = distinct(cells.quantities[1].fill_null(""))
     is_common = pa.array(np.bincount(places, cells.word_counts) >= DEFAULTS.min_rows)
     if len(common := [unit for unit in units.filter(is_common).to_pylist() if unit]) > 1:
         raise InputError(f"numbers have several units: {listed(common, 3)}. Convert them to one.")
+    return [unit for unit in units.to_pylist() if unit]

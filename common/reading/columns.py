@@ -33,6 +33,8 @@ _PERSONAL_NAME = re.compile(
     rf"(sur|last|first|fore|given|family|full|middle|maiden|nick|user|^|{PEOPLE}|doctor|physician|nurse)names?$"
     r"|^[fl]name$|initials$|^email(address)?$|^(home|street)?address$"
 )
+_PERSON = re.compile(rf"({PEOPLE}|doctor|physician|surgeon|consultant|nurse|gp)(id|no|nr|number|code)?")
+_TITLE = re.compile(r"(Dr|Mr|Mrs|Ms|Prof)\.? \w")
 _MOST_VISITS = 30
 _SERIAL_NAME = re.compile(rf"{_ID_NOUNS}|index|idx|serial|accession|barcode|phone|.*#|#.*")
 _SERIAL_WORDS = {"no", "nr", "num", "number", "code", "key", "ref", "reference"}
@@ -151,8 +153,11 @@ def _is_id(name: str, coded: Coded, padded: bool) -> bool:
 
 
 def _are_names(name: str, coded: Coded) -> bool:
-    """By the header, or since many categories each have only as many rows as one person's visits."""
-    if _PERSONAL_NAME.search(name_key(name)):
+    """By the header or a title, or since many categories each have only one person's number of rows."""
+    key, categories = name_key(name), coded.categories or ()
+    if _PERSONAL_NAME.search(key) or (_PERSON.fullmatch(key) and len(categories) > 4):
+        return True
+    if 2 * sum(bool(_TITLE.match(category)) for category in categories) > len(categories):
         return True
     counts = np.bincount(coded.values[~np.isnan(coded.values)].astype(int))
     return bool(len(counts) > _FEW_CATEGORIES and counts.max() <= min(_MOST_VISITS, counts.sum() / 10))

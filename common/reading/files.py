@@ -18,11 +18,12 @@ from fedcwan.common.reading.header import Header
 from fedcwan.common.reading.names import find_all, listed, name_key
 from fedcwan.common.reading.new_rows import rows_like
 from fedcwan.common.reading.options import DEFAULT_LABEL, ReadOptions
+from fedcwan.common.reading.people import people_of
 from fedcwan.common.reading.raw import RawTable
 from fedcwan.common.reading.summary import with_label_notes
 from fedcwan.common.reading.table import labels_of, site_from_table
 from fedcwan.common.reading.typed import open_parquet
-from fedcwan.common.site_data import Layout, SiteData
+from fedcwan.common.site_data import Layout, People, SiteData
 
 _OTHER_FORMATS = {".xls", ".xlsb", ".ods", ".numbers", ".json", ".jsonl", ".pkl", ".pickle", ".npy", ".zip"}
 _OTHER_FORMATS |= {".sav", ".dta", ".sas7bdat", ".rds", ".feather", ".h5", ".pdf", ".docx", ".db", ".sqlite"}
@@ -78,6 +79,8 @@ def read_site(
                 raise InputError(f"a matrix has no column names, so --drop cannot remove {listed(strict)}.")
             site = matrices.site_from_matrix(matrices.load_arrays(path), name, options.rename_classes)
             site = replace(site, kind=options.kind, is_private=options.private_in is not None)
+            if site.ids and (keys := people_of(site.ids, "ids", is_named=True, is_private=site.is_private)):
+                site = replace(site, people=People("ids", keys))
         else:
             needs_label = role == "source" or options.label != DEFAULT_LABEL
             raw = _open_table(path, options)

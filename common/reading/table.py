@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow as pa
 from fedcwan.common.arrays import UNLABELLED, Floats, Ints
 from fedcwan.common.errors import InputError
 from fedcwan.common.limits import check_size
-from fedcwan.common.reading.cell_by_cell import code_cells, person_place, shared_places
+from fedcwan.common.reading.cell_by_cell import code_cells, fixed_decimal, shared_places
 from fedcwan.common.reading.cells import Cells, Grid, as_ids, as_text, distinct
 from fedcwan.common.reading.columns import Coded, code_column
 from fedcwan.common.reading.context import about
@@ -19,8 +20,9 @@ from fedcwan.common.reading.labels import code_labels
 from fedcwan.common.reading.names import listed, name_key
 from fedcwan.common.reading.numbers import is_padded
 from fedcwan.common.reading.options import ReadOptions
+from fedcwan.common.reading.people import people_of, person_place
 from fedcwan.common.reading.raw import RawTable
-from fedcwan.common.site_data import PLAIN, Column, Layout, SiteData
+from fedcwan.common.site_data import PLAIN, Column, Layout, People, SiteData
 
 # What pandas calls an index that it wrote out.
 _UNNAMED = re.compile(r"|Unnamed: \d+(\.\d+)?|__index_level_\d+__")
@@ -50,18 +52,21 @@ def site_from_table(
     aside = vetoed | unnamed | {label_place, id_place}
     # Sorted, so that the order of the file's columns changes nothing.
     places = sorted(set(range(len(names))) - aside, key=lambda at: (name_key(names[at]), names[at], at))
-    study, wanted, others = options.private_in, dict[int, Column](), places
+    kept = {place for column in options.keep for place in header.places(column, "--keep")}
+    study, wanted, others, decimal = options.private_in, dict[int, Column](), places, options.decimal
     if study is not None:
         wanted = shared_places(names, places, study)
-        if id_place is None:
-            id_place = person_place(names, {*aside, *wanted})
+    # Even a vetoed column tells people apart, since its cells are only compared.
+    whose = person_place(names, {label_place, *kept, *wanted}) if id_place is None else id_place
+    if study is not None:
         # With no shared column, the site's own numbers show which classes are alike.
-        wanted = wanted or {place: Column(name=names[place]) for place in places if place != id_place}
+        wanted = wanted or {place: Column(name=names[place]) for place in places if place != whose}
         places = list(wanted)
-    texts: dict[int, list[pa.Array]] = {place: [] for place in (label_place, id_place) if place is not None}
+    decimal = decimal or (fixed_decimal(raw, places) if study else raw.decimal_mark(places))
+    texts: dict[int, list[pa.Array]] = {place: [] for place in (label_place, whose) if place is not None}
     first = raw.first_batch()
     padded = {place for place in places if is_padded(first[place])}
-    grid = _gather(raw, header, places, texts, options.decimal)
+    grid = _gather(raw, header, places, texts, decimal)
 
     labels, classes = np.full(grid.n_rows, UNLABELLED), tuple[str, ...]()
     if label_place is not None:
@@ -70,7 +75,7 @@ def site_from_table(
                 texts[label_place], options.rename_classes, study.classes if study else ()
             )
     if study is None:
-        layout, notes = _code_columns(grid, header, places, padded, options)
+        layout, notes = _code_columns(grid, header, places, padded, kept, options.day_first)
     else:
         layout, notes = code_cells(grid, names, wanted, options.day_first)
         notes = [_describe(layout), *_at_most(notes)]
@@ -86,14 +91,18 @@ def site_from_table(
         notes.append(f"Dropped on request: {listed(names[place] for place in sorted(vetoed))}.")
     if unnamed:
         notes.append(f"Dropped {len(unnamed)} column(s) with no name.")
-    ids = None if id_place is None else as_ids(pa.concat_arrays(texts[id_place]))
+    ids = people = None
+    if whose is not None:
+        cells, is_named = as_ids(pa.concat_arrays(texts[whose])), id_place is not None
+        keys = people_of(cells, names[whose], is_named=is_named, is_private=study is not None)
+        ids, people = cells if is_named else None, keys and People(names[whose], keys)
     if ids and study is None and (repeats := len(ids) - len(set(ids))):
         notes.append(f"{repeats:,} row(s) repeat an earlier id. Each row is kept.")
-    values = grid.numbers[:, : layout.width]
-    unread = tuple(names[place] for place in others if study and place not in wanted and place != id_place)
+    unread = tuple(names[place] for place in others if study and place not in wanted and place != whose)
+    site = SiteData(name, grid.numbers[:, : layout.width], layout, labels, classes, ids, options.kind)
     notes += raw.notes
-    return SiteData(
-        name, values, layout, labels, classes, ids, options.kind, tuple(notes), bool(study), unread
+    return replace(
+        site, notes=tuple(notes), people=people or None, is_private=bool(study), unread_columns=unread
     )
 
 
@@ -107,7 +116,6 @@ def _gather(
     """The cells of the columns at `places`. The columns in `texts` are added to it as they are typed."""
     if not places:
         raise InputError("it has no column to learn from. Add columns besides the label and the id.")
-    decimal = decimal or raw.decimal_mark(places)
     grid = Grid(len(places), decimal)
     for batch in raw.batches:
         check_size(grid.n_rows + len(batch[0]), len(places), table=True)
@@ -122,20 +130,22 @@ def _gather(
 
 
 def _code_columns(
-    grid: Grid, header: Header, places: Sequence[int], padded: set[int], options: ReadOptions
+    grid: Grid,
+    header: Header,
+    places: Sequence[int],
+    padded: set[int],
+    kept: set[int],
+    day_first: bool | None,
 ) -> tuple[Layout, list[str]]:
     """Writes the columns that are used over the grid's first columns."""
     columns: list[Column] = []
     notations, copies, notes = {}, {}, []
     dropped: dict[str, list[str]] = defaultdict(list)
     originals = _Originals(grid.numbers)
-    kept = {place for column in options.keep for place in header.places(column, "--keep")}
     for index, place in enumerate(places):
         name, cells = header.names[place], grid.take(index)
         with about(f"in column {name!r},"):
-            coded = code_column(
-                name, cells, keep=place in kept, padded=place in padded, day_first=options.day_first
-            )
+            coded = code_column(name, cells, keep=place in kept, padded=place in padded, day_first=day_first)
         if isinstance(coded, str):
             dropped[coded].append(name)
         elif (original := originals.find_or_add(coded, len(columns))) is not None:

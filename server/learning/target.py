@@ -61,7 +61,7 @@ class Target:
     def _code(self, sampled: SiteData) -> tuple[TableCoding | None, Floats]:
         if self.is_table and self.encoded.shape[1] <= DEFAULTS.exact_codes:
             values = dense(sampled.values)
-            coding = TableCoding.fit(values, sampled.layout.category_counts)
+            coding = TableCoding.fit(values[sampled.distinct_rows], sampled.layout.category_counts)
             if (codes := coding(values)).shape[1] <= DEFAULTS.exact_codes:
                 return coding, codes
         return None, self.projected.astype(np.float64)

@@ -96,6 +96,10 @@ class View:
     def with_strength(self, strength: float) -> Self:
         return replace(self, design=self.design * (strength / self.strength), strength=strength)
 
+    def on_classes(self, kept: Flags) -> Self:
+        means = self.means[:, kept] - self.means[:, kept].mean(axis=1, keepdims=True)
+        return replace(self, classes=self.classes[kept], counts=self.counts[kept], means=means)
+
     @property
     def contrasts(self) -> int:
         return len(self.classes) - 1
@@ -111,7 +115,7 @@ class SharedCodes:
     def __init__(self, target: SiteData, study: Study, model_codes: Floats) -> None:
         shared = SharedVariables.of(target, study)
         variables = shared.rows(slice(None))
-        coding = shared.fit(variables)
+        coding = shared.fit(variables[target.distinct_rows])
         codes = coding(variables)
         squares = (codes * codes).mean(axis=0)
         variances = squares - codes.mean(axis=0) ** 2

@@ -42,8 +42,9 @@ class _Sites:
         while suspects := [name for name, swap in kept.items() if swap.odds > 0]:
             for name in suspects:
                 pool.add(self._views[name], -1)
-                shares = self._shares([other for other in kept if other != name], with_labels=True)
-                kept[name] = swap_odds(self._views[name], pool.posterior(), shares)
+                others = [other for other in kept if other != name]
+                known = self._classes(others, with_labels=True)
+                kept[name] = _swap(self._views[name], pool, known, self._shares(others, with_labels=True))
                 pool.add(self._views[name])
             worst = max(suspects, key=lambda name: kept[name].odds)
             if kept[worst].odds > 0 and len(kept) > 1:
@@ -66,10 +67,17 @@ class _Sites:
         if self._labelled is None:
             return None
         shares = self._shares(names) if self._has_shares else None
-        return swap_odds(self._labelled, self._pool(names).posterior(), shares)
+        return _swap(self._labelled, self._pool(names), self._classes(names), shares)
 
     def against(self, name: str, others: Sequence[str]) -> Swap:
-        return swap_odds(self._views[name], self._pool(others).posterior(), self._shares(others))
+        return _swap(self._views[name], self._pool(others), self._classes(others), self._shares(others))
+
+    def _classes(self, names: Sequence[str], *, with_labels: bool = False) -> list[int]:
+        views = [
+            *(self._views[name] for name in names),
+            *filter(None, [self._labelled if with_labels else None]),
+        ]
+        return list({index for view in views for index in view.classes.tolist()})
 
     def _pool(self, names: Sequence[str]) -> Pool:
         pool = Pool(self._views[names[0]].design.shape[1], self._n_classes, self._scale)
@@ -81,6 +89,13 @@ class _Sites:
         views = [self._views[name] for name in names]
         views += [self._labelled] if self._labelled and self._has_shares and with_labels else []
         return partners_shares([(view.classes, view.counts, 1.0) for view in views], self._n_classes)
+
+
+def _swap(view: View, others: Pool, known: list[int], shares: Floats | None) -> Swap:
+    """The others can only judge the classes that are `known` to them."""
+    if (is_known := np.isin(view.classes, known)).sum() < 2:
+        return Swap(float(np.log(VETTING.fault_probability)), np.arange(0))
+    return swap_odds(view if is_known.all() else view.on_classes(is_known), others.posterior(), shares)
 
 
 def take_sides(views: Mapping[str, View], labelled: View | None, n_classes: int, *, by_class: bool) -> Sides:

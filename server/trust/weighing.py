@@ -33,6 +33,7 @@ class Weighing:
     ) -> None:
         self._sources = {name: source for name, source in sources.items() if source.is_believed}
         self._classes = classes_to_predict(target, list(self._sources.values()), given_shares)
+        self._labelled = np.flatnonzero(target.label_counts)
         self._views = {name: source.view for name, source in self._sources.items() if source.view}
         skills = {name: skill_of(s.summary)[0] for name, s in self._sources.items() if s.view is None}
         worth = DEFAULTS.vetting.unshared_trust if self._views else 1.0
@@ -100,7 +101,10 @@ class Weighing:
         sources = list(self._sources.values())
         weights = [source.trust * factors[name] for name, source in self._sources.items()]
         doubt = float(np.exp(max(min((own.unrelated_factor for own in sources if own.view), default=0), 0)))
-        sites = [(*own, weight) for own, weight in zip(_class_counts(sources), weights, strict=True)]
+        sites = [
+            (*own, weight)
+            for own, weight in zip(_class_counts(sources, self._labelled), weights, strict=True)
+        ]
         noises = [getattr(source.summary, "count_noise", 0.0) for source in sources]
         similarity = pooled_similarity([source.summary for source in sources], weights, n_classes)
         return (
@@ -112,12 +116,15 @@ class Weighing:
         )
 
 
-def _class_counts(sources: Sequence[Findings]) -> Iterator[tuple[Ints, Floats]]:
-    """Yields each source's classes and rows. A class that no source shows is as rare as noise allows."""
+def _class_counts(sources: Sequence[Findings], labelled: Ints) -> Iterator[tuple[Ints, Floats]]:
+    """Yields each source's classes and rows. A class that no site shows is as rare as noise allows.
+
+    One that the target has `labelled` is there, and sources that do not show it may just not record it.
+    """
     shown = np.concatenate([source.class_counts[0] for source in sources])
     for source in sources:
         classes, counts = source.summary.classes, source.summary.row_counts.astype(float)
-        is_faint = ~np.isin(classes, [*shown, *source.dropped_classes])
+        is_faint = ~np.isin(classes, [*shown, *labelled, *source.dropped_classes])
         kept = np.isin(classes, source.class_counts[0]) | is_faint
         if isinstance(source.summary, PrivateSummary):
             counts = np.maximum(counts, source.summary.count_noise / 2)

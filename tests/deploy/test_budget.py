@@ -101,8 +101,41 @@ def test_a_lost_ledger_beside_a_log_is_a_stop(study, command, tmp_path, damage):
 
 def test_people_are_told_apart_by_an_id(study, command):
     edit(study.sources["north"], lambda rows: rows.assign(MRN=rows.index // 4, tag=rows.index // 2))
-    assert "by 'MRN' (--id), and only the first row of each is used: 15 of 60" in command("check")[1]
+    assert re.search(r"by 'MRN'.*: 15 of 60", command("check")[1])
+    assert "15 of 60" in command("check", "--drop", "MRN")[1]
+    assert "for each row" in command("check", "--keep", "MRN")[1]
     assert "30 of 60" in command("check", "--id", "tag")[1]
+
+
+@pytest.mark.parametrize("placeholder", ["", "NA", "REDACTED"])
+def test_ids_that_tell_nobody_apart_are_refused(study, command, placeholder):
+    edit(study.sources["north"], lambda rows: rows.assign(mrn=[*range(20), *[placeholder] * 40]))
+    status, output = command("check")
+    assert (status, "'mrn' should tell people apart" in output) == (2, True)
+
+
+@pytest.mark.parametrize("option", [("--epsilon", 1), ("--drop", "weight"), ("--id", "own1")])
+def test_a_client_is_no_weaker_than_the_last_check(study, command, option):
+    command("check", *option)
+    status, output = command("client")
+    assert (status, f"stricter, in {option[0]}" in output) == (2, True)
+    assert "Gave up" in command("client", *option)[1]
+    digests = [re.search(r"--approved \w+", command("check", *given)[1])[0] for given in (option, ())]
+    assert digests[0] == digests[1]
+
+
+def test_a_ledger_from_before_the_last_release_is_a_stop(study, command, tmp_path):
+    ledger = study.folder / "north.state" / "ledger.sqlite"
+    for backup in ("first", "second"):
+        approve(command)
+        site = study.site("north")
+        for _ in range(2):
+            site.record(blank_header(site.study), ask(site, 0, SummaryRequest()), 1)
+        shutil.copy(ledger, tmp_path / backup)
+        edit(study.sources["north"], lambda rows: rows[1:])
+    assert command("check")[0] == 0
+    shutil.copy(tmp_path / "first", ledger)
+    assert "out of date" in command("check")[1]
 
 
 def test_a_server_s_first_networks_do_not_follow_from_its_seed_and_its_table(make_study):

@@ -164,3 +164,14 @@ def test_partners_with_classes_that_the_target_lacks_cost_nothing():
     )
     assert accuracy(model, y) > 0.98
     assert flags(model) == {"a": [], "b": []}
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_partner_that_lacks_a_class_contradicts_nobody(seed):
+    def graded(rng, classes):
+        y = np.arange(300) % classes
+        return pd.DataFrame(rng.standard_normal((300, 4)) + 0.7 * y[:, None], columns=SHARED[:4]), y
+
+    rng = np.random.default_rng(seed)
+    model = fit(graded(rng, 3)[0], None, {"north": graded(rng, 3), "south": graded(rng, 2)})
+    assert all(entry["weight"] > 0 for entry in model.audit_["sources"])

@@ -10,6 +10,7 @@ from scipy import sparse
 from fedcwan.client.privacy import Budget, rho_of, secure_noise, seeded_noise, total_epsilon
 from fedcwan.client.private_summary import private_summary
 from fedcwan.client.source import PrivateSource
+from fedcwan.common.errors import InputError
 from fedcwan.common.messages import PrivateSummary, SummaryRequest
 from fedcwan.common.reading import ReadOptions, read_site
 from fedcwan.common.site_data import Column, Layout, SiteData
@@ -112,6 +113,20 @@ def test_no_shape_and_no_error_depends_on_the_rows(tmp_path, rows):
 
     alike = [f"{number},50,no,,F,-,1,ill" for number in range(1, rows + 1)]
     assert shapes(alike, 0) == shapes([*alike, "0,,yes,8,other,+,x,dead"], 1) == shapes(alike[:1], 2)
+
+
+@pytest.mark.parametrize(("usual", "odd"), [("4.864", '"55,5"'), ("01.02.2020", "01.13.2020")])
+def test_one_cell_cannot_change_how_the_others_are_read(tmp_path, usual, odd):
+    lines = [f"{number},{usual},no,,F,-,1,ill" for number in range(1, 9)]
+    assert np.isfinite(read(tmp_path / "north.csv", lines).values[:, 0]).all()
+    with pytest.raises(InputError, match=r"--decimal|--dates"):
+        read(tmp_path / "north.csv", [*lines, f"9,{odd},no,,F,-,1,ill"])
+
+
+def test_a_person_s_row_is_not_always_the_first(tmp_path):
+    lines = [f"{at // 2},50,no,,F,-,1,{'ill' if at % 2 else 'well'}" for at in range(2000)]
+    counts = private_summary(read(tmp_path / "north.csv", lines), STUDY, 4, seeded_noise(0)).row_counts
+    assert counts[:2] == pytest.approx([500, 500], abs=60)
 
 
 def audited_separation(noise, releases=1200):

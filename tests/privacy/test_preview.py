@@ -37,6 +37,12 @@ def test_sites_that_are_mostly_noise_do_little_harm():
     assert np.mean(changes) > -0.03
 
 
+def test_a_class_that_a_partner_does_not_record_keeps_its_share():
+    (X, y), (north, labels) = site(0), site(1, 600)
+    model = fit(X, few(y, 5), {"north": (north[labels < 2], labels[labels < 2])}, epsilon=4)
+    assert model.label_distributions_[:, 2].mean() > 0.2
+
+
 def test_noise_hides_no_fault_of_a_large_site():
     X, _ = site(0)
     (swapped, labels), (shuffled, others) = site(3, 2000), site(4, 2000)

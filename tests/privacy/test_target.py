@@ -66,19 +66,22 @@ def test_no_name_and_no_rare_category_is_in_a_model_or_a_kit(run, fedcwan, tmp_p
     X, y = site(0, 240, own=0)
     person = X.index // 6
     frame = X.assign(
-        id=person,
+        patient_id=[f"Zx{number}" for number in person],
+        gp=np.where(person % 2, "Dr Berg", "Dr Cole"),
+        height=np.where(person == 3, 911.123, person),
         last_name=np.array(["Abara", "Brook", "Chen", "Dahl"])[person % 4],
         kin=[f"Ibsen{number}" for number in person],
         ward=np.where(person == 3, "isolation", np.where(person % 2, "east", "west")),
         label=np.where(few(y, 9) < 0, None, y),
     )
-    run(frame, "--id", "id", "--method", method)
-    options = "--host", "127.0.0.1:8443", "--site", "north", "--target", "target.csv", "--id", "id"
+    arrays = run(frame, "--method", method)
+    assert arrays.get("linear_knots", np.zeros(1)).max() < 900
+    options = "--host", "127.0.0.1:8443", "--site", "north", "--target", "target.csv"
     assert fedcwan("init", "study", *options, "--share", "all")[0] == 0
     for file in ("run/model.safetensors", "study/north.kit"):
         content = (tmp_path / file).read_bytes()
         assert b"east" in content
-        assert not any(word in content for word in (b"Abara", b"Ibsen", b"isolation"))
+        assert not any(word in content for word in (b"Abara", b"Ibsen", b"Zx1", b"Berg", b"isolation"))
 
 
 def test_files_about_rows_are_their_owner_s_alone(run, fedcwan, tmp_path):

@@ -1,14 +1,13 @@
 """What each privacy bound costs on real studies, and what it does to an attack on membership."""
 
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.simulations.bench.experiments import _membership, studies
-from fedcwan.simulations.bench.experiments._multisite import Draw, draws, is_accused
+from fedcwan.simulations.bench.experiments._multisite import draws
 from fedcwan.simulations.bench.runner import Bench
 from fedcwan.simulations.bench.tables import Cell, Mean, Table
 
@@ -25,13 +24,6 @@ SITES = {
 WIDTHS = (10, 500)
 
 
-def trial(draw: Draw, count: int, epsilon: float | None) -> dict[str, Any]:
-    probabilities, audit = draw.run(count, draw.sources, epsilon)
-    entries = audit.sources if audit else ()
-    figures = {"refused": audit is None, "partners": len(entries), "accused": sum(map(is_accused, entries))}
-    return draw.scores(probabilities, count) | figures
-
-
 def run(bench: Bench) -> list[Table]:
     return [*_costs(bench), _attacks(bench)]
 
@@ -45,8 +37,11 @@ def _costs(bench: Bench) -> list[Table]:
         (d, n) for d in draws(bench, 5) for n in studies.FEW_LABELS if d.shares_columns and d.can_label(n)
     ]
     keys = [{"study": d.study, "labels": n, "rows": max(len(s.labels) for s in d.sources)} for d, n in cases]
-    trials = {_name(own): bench.map(trial, [(*case, own) for case in cases]) for own in EPSILONS}
-    trials[studies.PEER] = bench.map(studies.trial, [(studies.PEER, *case) for case in cases])
+    trials = {
+        _name(own): bench.map(studies.trial, [(studies.PRODUCT, *case, own) for case in cases])
+        for own in EPSILONS
+    }
+    trials[studies.PEER] = bench.map(studies.trial, [(studies.PEER, *case, None) for case in cases])
     frames = {name: pd.DataFrame(map(dict.__or__, keys, own)) for name, own in trials.items()}
     means = {name: own.pivot_table("auroc", "study", "labels") for name, own in frames.items()}
     rows: list[list[Cell]] = []

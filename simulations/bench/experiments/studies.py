@@ -26,9 +26,8 @@ FOLDS = 5
 HARM = 3
 
 
-def trial(method: str, draw: Draw, count: int) -> dict[str, Any]:
-    if method in (PRODUCT, PRIVATE, ALONE):
-        epsilon = DEFAULTS.privacy.epsilon if method == PRIVATE else None
+def trial(method: str, draw: Draw, count: int, epsilon: float | None) -> dict[str, Any]:
+    if method in (PRODUCT, ALONE):
         probabilities, audit = draw.run(count, () if method == ALONE else draw.sources, epsilon)
         entries = audit.sources if audit else ()
         return draw.scores(probabilities, count) | {
@@ -74,7 +73,11 @@ def run(bench: Bench) -> list[Table]:
         | {"draw": f"{draw.target.name} {draw.seed}"}
         for method, draw, count in calls
     ]
-    results = pd.DataFrame([key | result for key, result in zip(keys, bench.map(trial, calls), strict=True)])
+    bound = DEFAULTS.privacy.epsilon
+    trials = bench.map(
+        trial, [(PRODUCT, d, n, bound) if m == PRIVATE else (m, d, n, None) for m, d, n in calls]
+    )
+    results = pd.DataFrame([key | result for key, result in zip(keys, trials, strict=True)])
     tables = []
     for shares, title in ((True, "share columns"), (False, "share no column")):
         if len(own := results[results["shares"] == shares]):
