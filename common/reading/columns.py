@@ -31,9 +31,12 @@ _ID_NOUNS = f"{PEOPLE}|case|record|row|sample|account"
 _ID_NAME = re.compile(rf"({_ID_NOUNS}|user|study|visit|encounter|order)id")
 _PERSONAL_NAME = re.compile(
     rf"(sur|last|first|fore|given|family|full|middle|maiden|nick|user|^|{PEOPLE}|doctor|physician|nurse)names?$"
-    r"|^[fl]name$|initials$|^email(address)?$|^(home|street)?address$"
+    r"|^[fl]name$|initials$|^email(address)?$|^(home|street)address$"
 )
-_PERSON = re.compile(rf"({PEOPLE}|doctor|physician|surgeon|consultant|nurse|gp)(id|no|nr|number|code)?")
+# With few values these are a kind of person or place, such as inpatient or rural.
+_PERSON = re.compile(
+    rf"({PEOPLE}|doctor|physician|surgeon|consultant|nurse|gp|address)(id|no|nr|number|code)?"
+)
 _TITLE = re.compile(r"(Dr|Mr|Mrs|Ms|Prof)\.? \w")
 _MOST_VISITS = 30
 _SERIAL_NAME = re.compile(rf"{_ID_NOUNS}|index|idx|serial|accession|barcode|phone|.*#|#.*")

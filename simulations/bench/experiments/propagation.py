@@ -195,12 +195,12 @@ def _weights(fits: dict[str | None, PropagationWeights]) -> Table:
 def _left_out(fits: dict[str | None, PropagationWeights], scoring: dict[str, list[Draw]]) -> Table:
     start = changed(DEFAULTS.propagation, START)
     rows: list[list[Cell]] = [
-        [name, *map(Scorer(draws).accuracy, (start, fits[name], fits[None]))]
+        [name, *map(Scorer(draws).accuracy, (start, fits[name], fits[None], DEFAULTS.propagation))]
         for name, draws in scoring.items()
     ]
     return Table(
         "Accuracy on each data set",
-        ["Data set", "At the start", "Fitted without it", "Fitted with it"],
+        ["Data set", "At the start", "Fitted without it", "Fitted with it", "Default"],
         rows,
         ["The mean over targets and settings, on draws that no fit saw."],
         decimals=2,
