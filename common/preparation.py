@@ -137,9 +137,11 @@ def _fit_features(site: SiteData) -> tuple[Preparation, Matrix]:
     if signed:
         return preparation, rows
     spreads = np.sqrt(np.maximum((rows * rows).mean(axis=0) - rows.mean(axis=0) ** 2, 0))
-    spreads[is_rare] = spreads[is_rare].mean() if is_rare.any() else 0
+    is_used = spreads > 1e-6
+    floor = 0.3 * spreads.sum() / max(np.count_nonzero(is_used), 1)
+    spreads[is_rare] = spreads[is_rare].sum() / max(np.count_nonzero(is_rare & is_used), 1)
     # Halfway to equal spreads, with a floor that keeps rare columns small.
-    scales = np.sqrt(spreads + 0.3 * spreads.sum() / max(np.count_nonzero(spreads > 1e-6), 1) + 1e-12)
+    scales = np.sqrt(spreads + floor + 1e-12)
     scales = scales.astype(np.float32)
     return replace(preparation, scales=scales), unit_matrix(rows * (1 / scales))
 

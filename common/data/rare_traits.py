@@ -7,6 +7,7 @@ import numpy as np
 from fedcwan.common.arrays import Floats, Matrix, is_sparse, row_blocks
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.kinds import kind_of
+from fedcwan.common.reading.names import OTHER
 from fedcwan.common.site_data import SiteData
 
 FEW = DEFAULTS.min_rows
@@ -27,7 +28,7 @@ def common_categories(site: SiteData, place: int) -> tuple[str, ...] | None:
 
 
 def without_rare_traits(site: SiteData) -> SiteData:
-    """A rare category becomes a gap. A number that only a few rows have, or depart from, becomes constant."""
+    """Rare categories become one. A number that only a few rows have, or depart from, becomes constant."""
     return _without_rare_numbers(_without_rare_categories(site))
 
 
@@ -38,11 +39,11 @@ def _without_rare_categories(site: SiteData) -> SiteData:
         if column.categories is None or (kept := common_categories(site, place) or ()) == column.categories:
             continue
         recoded = np.array(
-            [*(kept.index(name) if name in kept else np.nan for name in column.categories), np.nan]
+            [*(kept.index(own) if own in kept else len(kept) for own in column.categories), np.nan]
         )
         values = values.copy() if values is site.values else values
         values[:, place] = recoded[np.nan_to_num(values[:, place], nan=-1).astype(int)]
-        columns[place] = column.model_copy(update={"categories": kept})
+        columns[place] = column.model_copy(update={"categories": (*kept, OTHER)})
         if column.name in renames:
             lost = set(column.categories) - set(kept)
             renames[column.name] = {old: new for old, new in renames[column.name].items() if new not in lost}

@@ -13,7 +13,16 @@ import pyarrow.compute as pc
 
 from fedcwan.common.arrays import Flags, Floats, Ints
 from fedcwan.common.reading import numbers
-from fedcwan.common.reading.names import ANY_GAP, GAP_WORDS, TRUTH, name_key, number_text, renamed, tidy
+from fedcwan.common.reading.names import (
+    ANY_GAP,
+    GAP_WORDS,
+    OTHER,
+    TRUTH,
+    name_key,
+    number_text,
+    renamed,
+    tidy,
+)
 from fedcwan.common.site_data import Notation
 
 # Beyond this a number is as good as infinite: its square would overflow.
@@ -139,8 +148,8 @@ class Cells:
         texts, indices = self.as_texts()
         places = {name_key(category): place for place, category in enumerate(categories)}
         keys = [name_key(text) for text in texts]
-        codes = np.array([places.get(key, np.nan) for key in keys], float)
-        known = places.keys() | ANY_GAP
+        known, other = places.keys() | ANY_GAP, places.get(name_key(OTHER), np.nan)
+        codes = np.array([places.get(key, np.nan if key in known else other) for key in keys], float)
         return codes[indices], [tidy(text) for text, key in zip(texts, keys, strict=True) if key not in known]
 
 

@@ -18,6 +18,8 @@ GAP_WORDS = frozenset(
     {"", "na", "n/a", "nan", "nat", "<na>", "null", "(null)", "\\n", "?", ".", "--", "#n/a", "#value!"}
     | {"#div/0!", "#ref!", "#name?", "#num!", "#null!"}
 )
+# Stands for all of a column's rare categories in a model, and so for any that it does not name.
+OTHER = "(rare categories)"
 ANY_GAP = GAP_WORDS | {"-"}
 TRUTH = dict.fromkeys(("yes", "y", "true", "t", "1"), 1) | dict.fromkeys(("no", "n", "false", "f", "0"), 0)
 

@@ -10,7 +10,7 @@ from fedcwan.common.errors import InputError
 from fedcwan.common.reading.cells import Cells, as_ids
 from fedcwan.common.reading.context import about
 from fedcwan.common.reading.header import Header
-from fedcwan.common.reading.names import close_name, find_all, listed
+from fedcwan.common.reading.names import OTHER, close_name, find_all, listed
 from fedcwan.common.reading.options import ReadOptions
 from fedcwan.common.reading.raw import RawTable
 from fedcwan.common.site_data import PLAIN, Column, Layout, SiteData
@@ -40,7 +40,8 @@ def rows_like(raw: RawTable, layout: Layout, options: ReadOptions, name: str) ->
             if unread and index not in noted:
                 noted.add(index)
                 what = "unreadable values" if column.categories is None else "categories that the model lacks"
-                notes.append(f"In {column.name!r}, {what} were read as gaps: {listed(unread, 3)}.")
+                how = "rare ones" if OTHER in (column.categories or ()) else "gaps"
+                notes.append(f"In {column.name!r}, {what} were read as {how}: {listed(unread, 3)}.")
         ids = None if id_place is None else as_ids(batch[id_place])
         yield SiteData(name, values, found, np.full(len(values), UNLABELLED), (), ids, notes=tuple(notes))
 

@@ -44,7 +44,9 @@ def test_vetting_spoils_a_partner_and_sees_it_caught(fedcwan, data, tmp_path):
 
 def test_privacy_measures_each_bound_and_an_attack(fedcwan, data, tmp_path, monkeypatch):
     monkeypatch.setattr("fedcwan.simulations.bench.experiments.privacy.SITES", {"small": (25, 25)})
-    monkeypatch.setattr("fedcwan.simulations.bench.experiments.privacy.WIDTHS", (60,))
+    monkeypatch.setattr(
+        "fedcwan.simulations.bench.experiments.privacy.COLUMNS", {"60 shared columns": (60, "table")}
+    )
     assert fedcwan("bench", "privacy", *data, "--task", "first")[0] == 0
     auroc, attack = (pd.read_csv(tmp_path / f"out/privacy{end}.csv", index_col=0) for end in ("", "-3"))
     assert auroc.loc["ε = 1", "0 labels"] < auroc.loc["exact", "0 labels"]

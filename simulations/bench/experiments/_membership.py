@@ -4,27 +4,23 @@ import numpy as np
 from sklearn.metrics import roc_auc_score
 
 from fedcwan.common.messages import PrivateSummary, Summary, SummaryRequest
-from fedcwan.common.site_data import Column, Layout, SiteData
+from fedcwan.common.site_data import Column, Kind, Layout, SiteData
 from fedcwan.common.study import Study
 from fedcwan.simulations.federated import source_of
 
 CLASSES = ("first", "second")
 
 
-def attack(sizes: tuple[int, int], width: int, epsilon: float | None, releases: int) -> dict[str, float]:
-    """Returns the AUC of members of the first class against strangers, the better of a table and features.
+def attack(
+    sizes: tuple[int, int], width: int, kind: Kind, epsilon: float | None, releases: int
+) -> dict[str, float]:
+    """Returns the AUC of members of the first class against strangers.
 
     The classes do not differ, so the attacker knows that their true contrast is 0.
     """
-    return {"auc": max(_auc(sizes, width, epsilon, releases, as_features=flag) for flag in (False, True))}
-
-
-def _auc(
-    sizes: tuple[int, int], width: int, epsilon: float | None, releases: int, *, as_features: bool
-) -> float:
     rng, labels = np.random.default_rng([*sizes, width]), np.arange(2).repeat(sizes)
     columns = tuple(Column(name=str(index)) for index in range(width))
-    study = Study(classes=CLASSES, shared_columns=columns, shared_as_features=as_features)
+    study = Study(classes=CLASSES, shared_columns=columns, shared_as_features=kind == "features")
     scores = []
     for seed in range(releases):
         rows, strangers = rng.standard_normal((len(labels), width)), rng.standard_normal((sizes[0], width))
@@ -37,4 +33,4 @@ def _auc(
             [rows[: sizes[0]] @ contrast, strangers @ contrast] / (np.linalg.norm(contrast) + 1e-12)
         )
     is_member = np.broadcast_to([[True], [False]], np.shape(scores))
-    return float(roc_auc_score(is_member.ravel(), np.ravel(scores)))
+    return {"auc": float(roc_auc_score(is_member.ravel(), np.ravel(scores)))}

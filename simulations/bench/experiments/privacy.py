@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.site_data import Kind
 from fedcwan.simulations.bench.experiments import _membership, studies
 from fedcwan.simulations.bench.experiments._multisite import draws
 from fedcwan.simulations.bench.runner import Bench
@@ -13,7 +14,7 @@ from fedcwan.simulations.bench.tables import Cell, Mean, Table
 
 EPSILONS = (1.0, 2.0, 4.0, 8.0, None)
 # Of the largest partner.
-SIZES = (0, 300, 1000, np.inf)
+SIZES = (0, 1000, np.inf)
 # The rows of the two classes. The person is in the first.
 SITES = {
     "50 rows": (25, 25),
@@ -21,7 +22,11 @@ SITES = {
     "1,000 rows": (500, 500),
     "A class of 8 among 200": (8, 192),
 }
-WIDTHS = (10, 500)
+COLUMNS: dict[str, tuple[int, Kind]] = {
+    "10 shared columns": (10, "table"),
+    "500 shared columns": (500, "table"),
+    "500 shared features": (500, "features"),
+}
 
 
 def run(bench: Bench) -> list[Table]:
@@ -77,13 +82,14 @@ def _by_size(frames: dict[str, pd.DataFrame]) -> Table:
 
 
 def _attacks(bench: Bench) -> Table:
-    cases = [(width, epsilon) for width in WIDTHS for epsilon in (None, DEFAULTS.privacy.epsilon)]
+    cases = [(name, epsilon) for name in COLUMNS for epsilon in (None, DEFAULTS.privacy.epsilon)]
     releases = 60 * len(bench.seeds(5))
-    calls = [(sizes, width, epsilon, releases) for width, epsilon in cases for sizes in SITES.values()]
+    calls = [
+        (sizes, *COLUMNS[name], epsilon, releases) for name, epsilon in cases for sizes in SITES.values()
+    ]
     found = iter(bench.map(_membership.attack, calls))
     rows: list[list[Cell]] = [
-        [f"{width} shared columns, {_name(epsilon)}", *(next(found)["auc"] for _ in SITES)]
-        for width, epsilon in cases
+        [f"{name}, {_name(epsilon)}", *(next(found)["auc"] for _ in SITES)] for name, epsilon in cases
     ]
     notes = [
         f"{releases} summaries a cell, of Gaussian rows. The attacker has the person's row and knows the "
