@@ -52,6 +52,7 @@ def vet(summaries: Mapping[str, AnySummary], target: Target, alone: Floats | Non
     for source in vetted.sources.values():
         if source.is_believed and source.view is None:
             _check_skill(source)
+    _check_unchecked(list(vetted.sources.values()))
     if alone is not None:
         _check_geometry(vetted.sources, target_similarity(target.rows, alone), np.unique(target.labels))
     return vetted
@@ -94,6 +95,17 @@ def _check_skill(source: Findings) -> None:
     else:
         is_small = source.summary.row_counts.min() < VETTING.few_rows
         source.exclude(ReasonCode.THIN_EVIDENCE if is_small else ReasonCode.NO_SIGNAL)
+
+
+def _check_unchecked(sources: list[Findings]) -> None:
+    """If all that can be checked are swapped, the rest likely are too, and would turn the class shares."""
+    if any(ReasonCode.CONTRADICTED in own.flags for own in sources) and not any(own.view for own in sources):
+        sentence = (
+            "The target's labels contradict every partner that can be checked, and this one cannot be. "
+            "That is no fault."
+        )
+        for source in (source for source in sources if source.is_believed):
+            source.exclude(ReasonCode.LESS_RELEVANT, sentence)
 
 
 def _check_geometry(sources: Mapping[str, Findings], own: Floats, labels: Ints) -> None:

@@ -175,3 +175,12 @@ def test_a_partner_that_lacks_a_class_contradicts_nobody(seed):
     rng = np.random.default_rng(seed)
     model = fit(graded(rng, 3)[0], None, {"north": graded(rng, 3), "south": graded(rng, 2)})
     assert all(entry["weight"] > 0 for entry in model.audit_["sources"])
+
+
+def test_where_every_partner_is_contradicted_one_that_cannot_be_checked_sets_no_shares():
+    (X, y), (north, labels), (south, others) = (site(seed, 600, classes=2) for seed in range(3))
+    kept = (others == 1) | (few(others, 40) >= 0)
+    unchecked = south[SHARED].add_prefix("own ")[kept], 1 - others[kept]
+    model = fit(X, few(y, 25), {"north": (north, 1 - labels), "south": unchecked})
+    assert [source(model, name)["weight"] for name in ("north", "south")] == [0, 0]
+    assert accuracy(model, y) == accuracy(fit(X, few(y, 25)), y)
