@@ -51,6 +51,8 @@ def show_audit(audit: Audit, *, detail: bool = False) -> None:
     for warning in audit.warnings:
         _show(f"Warning: {warning}")
     _show(wording.accuracy(audit))
+    if audit.bridge:
+        _show(wording.bridge(audit))
     if sources:
         _show_sources(sources, whole=detail or len(sources) <= _MOST_SOURCES)
     if truth := audit.truth:

@@ -10,10 +10,12 @@ from fedcwan.common.deployment.kits import Address, ServerKit, state_folder
 from fedcwan.common.deployment.store import ResumableError
 from fedcwan.common.errors import InputError, StudyError
 from fedcwan.common.matching import check_site, class_indices, describe_match, given_shares
-from fedcwan.common.reading import read_site
+from fedcwan.common.reading import ReadOptions, read_site
 from fedcwan.common.site_data import SiteData
 from fedcwan.console import say, show_audit
+from fedcwan.contribution import contribution
 from fedcwan.server.deployment.attendance import Attendance, Patience
+from fedcwan.server.deployment.bridges import SentBridges
 from fedcwan.server.deployment.checkpoint import Checkpoint
 from fedcwan.server.deployment.fleet_grid import FleetGrid
 from fedcwan.server.deployment.hosting import LiveKit, describe_listener, host_study
@@ -22,7 +24,8 @@ from fedcwan.server.outcome import Outcome
 from fedcwan.server.run_folder import claim, with_inputs, write_run
 
 
-def read_target(data: Path, table: TableOptions, kit: ServerKit) -> SiteData:
+def read_target(data: Path, table: TableOptions, kit: ServerKit) -> tuple[SiteData, ReadOptions]:
+    """Returns the target, and the options with which it was read."""
     study = kit.study
     kept = {option: values for option, values in kit.reading.items() if not table.given.get(option)}
     if words := [f"--{option.replace('_', '-')} {value}" for option in kept for value in kept[option]]:
@@ -42,7 +45,7 @@ def read_target(data: Path, table: TableOptions, kit: ServerKit) -> SiteData:
             f"{data} has no labelled row, and the study shares no column. Label a few rows of each class."
         )
     say(*target.notes, *describe_match(target, study), "")
-    return target
+    return target, options
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,6 +56,7 @@ class Serving:
     bind: Sequence[str]
     patience: Patience
     class_shares: tuple[tuple[str, str], ...]
+    epsilon: float | None
     seed: int
     state: Path | None
 
@@ -67,11 +71,13 @@ class Serving:
         ports = dict.fromkeys(address.port for address in kit.addresses)
         addresses = [Address.parse(text, port) for text in self.bind for port in ports] or kit.addresses
         shares = given_shares(self.class_shares, kit.study.classes)
-        target = read_target(self.data, self.table, kit)
+        target, options = read_target(self.data, self.table, kit)
+        folder = self.state or state_folder(self.kit)
+        own = contribution(target, self.data, options, kit.study, self.epsilon, folder)
         with ExitStack() as stack:
             # The port comes first: it keeps a second server away from the checkpoint.
             sockets = list(map(stack.enter_context, open_sockets(addresses)))
-            checkpoint = Checkpoint(self.state or state_folder(self.kit), target, kit.study, self.seed)
+            checkpoint = Checkpoint(folder, target, kit.study, self.seed)
             claim(out, overwrite or checkpoint.has_written(out), [self.data])
             checkpoint.begin(start_over)
 
@@ -87,7 +93,16 @@ class Serving:
                 say(f"Waiting up to {self.patience.deadline:g} s for {', '.join(grid.node_ids) or 'nobody'}.")
                 attendance = Attendance(grid, kit.study, self.patience, say, checkpoint)
                 try:
-                    host_study(target, attendance, self.seed, deliver, class_shares=shares, secret=kit.secret)
+                    host_study(
+                        target,
+                        attendance,
+                        seed=self.seed,
+                        deliver=deliver,
+                        class_shares=shares,
+                        secret=kit.secret,
+                        bridges=SentBridges(folder, kit.study),
+                        contribution=own,
+                    )
                 except (InputError, StudyError) as error:
                     # Replaying these answers could only fail again.
                     if not isinstance(error, ResumableError):

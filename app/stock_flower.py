@@ -13,14 +13,19 @@ from fedcwan.client.deployment.session import show_receipt
 from fedcwan.client.deployment.site import Site
 from fedcwan.commands.client import read_own_site
 from fedcwan.commands.table_options import TableOptions
-from fedcwan.common.deployment.kits import ServerKit
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.deployment.kits import ServerKit, state_folder
 from fedcwan.common.errors import InputError
 from fedcwan.common.messages import ErrorCode, Header, Reply
 from fedcwan.console import say
-from fedcwan.server.app import Hosting, make_server_app
+from fedcwan.contribution import contribution
+from fedcwan.server.app import make_server_app
+from fedcwan.server.deployment.bridges import SentBridges
 from fedcwan.server.exchange import GridPartners
+from fedcwan.server.federation import Hosting
 from fedcwan.server.run_folder import claim, write_run
 from fedcwan.serving import read_target
+from fedcwan.site_run import describe_result
 
 
 def _table_options(config: Mapping[str, object]) -> TableOptions:
@@ -31,12 +36,23 @@ def _host(grid: Grid, context: Context) -> Hosting:
     config = context.run_config
     kit, out = ServerKit.load(Path(str(config["kit"]))), Path(str(config["out"]))
     claim(out, overwrite=False)
-    target = read_target(Path(str(config["data"])), _table_options(config), kit)
+    data, folder = Path(str(config["data"])), state_folder(Path(str(config["kit"])))
+    target, options = read_target(data, _table_options(config), kit)
+    own = contribution(target, data, options, kit.study, DEFAULTS.privacy.epsilon, folder)
     deadline = float(config["deadline"])
     node_ids = _named_nodes(str(config["sites"])) or _connected_nodes(grid, len(kit.sites), deadline)
     partners = GridPartners(grid, context.run_id, kit.study, node_ids, deadline)
     deliver = partial(write_run, out, target)
-    return Hosting(target, kit.study, partners, int(config["seed"]), deliver, secret=kit.secret)
+    return Hosting(
+        target,
+        kit.study,
+        partners,
+        int(config["seed"]),
+        deliver,
+        secret=kit.secret,
+        bridges=SentBridges(folder, kit.study),
+        contribution=own,
+    )
 
 
 def _named_nodes(sites: str) -> dict[str, int]:
@@ -60,7 +76,14 @@ def _site(context: Context) -> Site:
     kit, data = Path(str(config["kit"])), Path(str(config["data"]))
     epsilon = str(config["epsilon"]) if "epsilon" in config else None
     site = read_own_site(
-        kit, data, epsilon, min_rows=None, max_rounds=None, state=None, table=_table_options(config)
+        kit,
+        data,
+        epsilon,
+        min_rows=None,
+        max_rounds=None,
+        share_exact=None,
+        state=None,
+        table=_table_options(config),
     )
     site.admit(str(config["approved"]) if "approved" in config else None)
     return site
@@ -71,7 +94,7 @@ def _record(site: Site, header: Header, reply: Reply, size: int) -> None:
     if site.failure:
         say(site.failure)
     elif verdict := site.verdict:
-        show_receipt(site, verdict, say)
+        show_receipt(site, verdict, say, [describe_result(site.data, site.study, verdict)])
 
 
 def _keep_errors_here(

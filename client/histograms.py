@@ -10,6 +10,7 @@ import numpy as np
 
 from fedcwan.client.privacy import Budget
 from fedcwan.common.arrays import Flags, Floats, Ints
+from fedcwan.common.data.ranks import INDICATOR, MIDDLE, Ranks, Steps, mid_ranks
 from fedcwan.common.data.shared_codes import SharedVariables
 from fedcwan.common.defaults import DEFAULTS
 
@@ -64,10 +65,16 @@ class _Histogram:
     def coded(self, bins: Ints) -> Floats:
         """Returns each bin's mid-rank, or its categories' indicators, with shape (rows, measures)."""
         present = self.counts[:-1]
-        table = np.eye(len(present))[:, :-1]
+        table: Floats = np.eye(len(present))[:, :-1]
         if self.edges is not None:
-            table = ((present.cumsum() - present / 2) / max(present.sum(), 1))[:, None]
+            table = mid_ranks(present)[:, None]
         return np.asarray(np.vstack([table, np.full(table.shape[1], np.nan)])[bins])
+
+    def steps(self) -> list[Steps]:
+        """Returns the bridge's input for each of its measures."""
+        if self.edges is None:
+            return [INDICATOR] * (len(self.counts) - 2)
+        return [(self.edges, np.append(mid_ranks(self.counts[:-1]), MIDDLE))]
 
     def typical(self) -> Ints:
         """Returns the bins of evenly spread rows."""
@@ -103,6 +110,13 @@ class RankCoding:
         values = self._shared.values[rows]
         variables = self._variables([own.bins(values) for own in self._histograms])
         return np.asarray(self._coding(variables)[:, self._kept])
+
+    def bridge_inputs(self) -> tuple[Ranks, Floats]:
+        """Returns the inputs of all measures, and their values in rows whose columns are independent."""
+        steps = [steps for own in self._histograms for steps in own.steps()]
+        ranks, rng = Ranks.of(np.arange(len(steps)), steps), np.random.default_rng(0)
+        typical = np.hstack([own.coded(rng.permutation(own.typical())) for own in self._histograms])
+        return ranks, np.where(np.isnan(typical), ranks.heights[:, -1], typical).astype(np.float32)
 
     def _variables(self, bins: list[Ints]) -> Floats:
         values = np.hstack([own.coded(at) for own, at in zip(self._histograms, bins, strict=True)])

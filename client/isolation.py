@@ -11,6 +11,10 @@ from fedcwan.common.arrays import Flags, Floats
 
 # In squared units of a code: a row must stand out by about half a standard deviation to have leverage.
 RIDGE = 0.25
+# With fewer, a covariance comes close to giving the rows back.
+ROWS_PER_CODE = 3
+# Leaving rows out can isolate others. After this many tries, no covariance is sent.
+ATTEMPTS = 10
 
 
 def hat_precision(scatter: Floats) -> tuple[Floats, float]:

@@ -81,6 +81,11 @@ class Budget:
     def left(self) -> float:
         return 1 - self._spent / self._whole
 
+    def set_aside(self, share: float) -> float:
+        """Counts that share as spent, for later measurements, and returns it."""
+        self._spent += share * self._whole
+        return share
+
     def noise_at(self, share: float) -> float:
         """Returns the noise in a sum to which a row adds a length of at most 1."""
         return float((2 * self._whole * share * MARGIN) ** -0.5)

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from fedcwan.client.histograms import RankCoding
 from fedcwan.client.privacy import Budget, Noise, Noisy
+from fedcwan.client.private_units import PrivateUnits, Reserve
 from fedcwan.common.arrays import Floats, Ints, Matrix, dense, row_blocks, unit_rows
+from fedcwan.common.bridge import BRIDGES
 from fedcwan.common.data.shared_codes import SharedVariables, are_wide, unit_features
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.kinds import MIN_FEATURE_WIDTH
@@ -29,6 +32,14 @@ class _Codes:
     of_rows: Callable[[slice], Matrix]
     # The length past which a row is shortened.
     bound: float
+    # None for wide features.
+    coding: RankCoding | None = None
+
+
+class Release(NamedTuple):
+    summary: PrivateSummary
+    # None if the summary takes the whole budget.
+    reserve: Reserve | None
 
 
 def rows_in_use(data: SiteData, labels: Ints) -> Ints:
@@ -37,26 +48,47 @@ def rows_in_use(data: SiteData, labels: Ints) -> Ints:
     return rows if data.people is None else data.people.one_row_each(rows)
 
 
-def private_summary(data: SiteData, study: Study, epsilon: float, noise: Noise) -> PrivateSummary:
+def _in_use(data: SiteData, study: Study) -> tuple[SiteData, Ints]:
     data = replace(data, is_private=True)
-    labels, budget, n_classes = class_indices(data, study), Budget(epsilon, noise), len(study.classes)
+    labels = class_indices(data, study)
     if len(rows := rows_in_use(data, labels)) < len(labels):
-        data, labels = replace(data, ids=None, people=None).take(rows), labels[rows]
+        return replace(data, ids=None, people=None).take(rows), labels[rows]
+    return data, labels
+
+
+def private_units(data: SiteData, study: Study, release: Release, noise: Noise) -> PrivateUnits:
+    data, labels = _in_use(data, study)
+    measures, values = shared_measures(data, study)
+    return PrivateUnits(*release, measures, values, labels, noise)
+
+
+def private_release(
+    data: SiteData, study: Study, epsilon: float, noise: Noise, *, has_rounds: bool = True
+) -> Release:
+    (data, labels), budget, n_classes = _in_use(data, study), Budget(epsilon, noise), len(study.classes)
     counts, count_noise = _class_counts(labels, n_classes, budget)
     measures, values = shared_measures(data, study)
     reported = _all_codes(study, measures)
     shared = SharedVariables(study, measures, values, np.arange(0))
     codes = _code(shared if len(measures) else _own_columns(data, study), counts.sum(), budget)
-    width = len(codes.indices)
+    width, reserve, covariance_share = len(codes.indices), None, PRIVACY.covariance_share
+    if has_rounds and len(measures) and not study.shared_as_features:
+        reserve = _reserve(codes, counts, min(study.rounds, BRIDGES), budget)
+        covariance_share *= 1 - PRIVACY.bridge_share * (reserve is not None)
 
     def blocks() -> Iterator[tuple[Matrix, Ints]]:
         return ((codes.of_rows(block), labels[block]) for block in row_blocks(data.values))
 
     products, sums = None, Noisy(np.zeros((n_classes, 0)), 0.0)
     is_paired = len(reported) <= MOST_COVARIANCE_CODES and not are_wide(study, measures)
-    if width and len(measures) and is_paired and _is_covariance_useful(codes, counts.sum(), budget):
+    if (
+        width
+        and len(measures)
+        and is_paired
+        and _is_covariance_useful(codes, counts, budget.noise_at(covariance_share))
+    ):
         rows_only = (rows for rows, _ in blocks())
-        products = budget.products(rows_only, width, codes.bound, PRIVACY.covariance_share)
+        products = budget.products(rows_only, width, codes.bound, covariance_share)
     if width:
         sums = budget.class_sums(blocks(), (n_classes, width), codes.bound, budget.left)
     means = sums.values / counts[:, None] - sums.values.sum(axis=0) / counts.sum()
@@ -69,7 +101,7 @@ def private_summary(data: SiteData, study: Study, epsilon: float, noise: Noise) 
     if products is not None:
         covariance[np.ix_(places, places)] = _within(products.values, sums, counts, count_noise)
     directions = unit_rows(means - means.mean(axis=0))
-    return PrivateSummary(
+    summary = PrivateSummary(
         epsilon=epsilon,
         classes=np.arange(n_classes, dtype=np.int32),
         row_counts=counts.round().clip(1, MAX_ROW_COUNT).astype(np.int32),
@@ -83,6 +115,17 @@ def private_summary(data: SiteData, study: Study, epsilon: float, noise: Noise) 
         covariance=covariance.clip(-1e3, 1e3).astype(np.float32),
         covariance_noise=0.0 if products is None else products.noise / counts.sum(),
     )
+    return Release(summary, reserve)
+
+
+def _reserve(codes: _Codes, counts: Floats, bridges: int, budget: Budget) -> Reserve | None:
+    """Sets part of the budget aside, at a site that is large enough for the summary not to miss it."""
+    noise = codes.bound * budget.noise_at(budget.left * (1 - PRIVACY.bridge_share))
+    needed = PRIVACY.bridge_rows * (budget.noise_at(1) / Budget(PRIVACY.epsilon).noise_at(1)) ** 2
+    if codes.coding is None or counts.sum() < needed or noise**2 > PRIVACY.bridge_noise * np.sort(counts)[-2]:
+        return None
+    share = budget.set_aside(budget.left * PRIVACY.bridge_share)
+    return Reserve(share / bridges, bridges, *codes.coding.bridge_inputs())
 
 
 def _class_counts(labels: Ints, n_classes: int, budget: Budget) -> Noisy:
@@ -125,12 +168,11 @@ def _code(shared: SharedVariables, rows: float, budget: Budget) -> _Codes:
     kept = np.flatnonzero(np.isin(coding.indices, _all_codes(study, shared.measures)))
     variances = coding.variances[kept]
     bound = PRIVACY.row_length * float(np.sqrt(variances.sum()))
-    return _Codes(coding.indices[kept], variances, lambda block: coding(block)[:, kept], bound)
+    return _Codes(coding.indices[kept], variances, lambda block: coding(block)[:, kept], bound, coding)
 
 
-def _is_covariance_useful(codes: _Codes, rows: float, budget: Budget) -> bool:
-    noise = codes.bound**2 * budget.noise_at(PRIVACY.covariance_share) / np.sqrt(2) / rows
-    return bool(noise < PRIVACY.covariance_noise)
+def _is_covariance_useful(codes: _Codes, counts: Floats, noise: float) -> bool:
+    return bool(codes.bound**2 * noise / np.sqrt(2) / counts.sum() < PRIVACY.covariance_noise)
 
 
 def _within(products: Floats, sums: Noisy, counts: Floats, count_noise: float) -> Floats:

@@ -3,17 +3,20 @@
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fedcwan.client.bridge_means import UnitMeans
 from fedcwan.client.skill import class_similarity, cross_validated_recall
 from fedcwan.client.summary import ClassStatistics, class_statistics
 from fedcwan.common.arrays import Floats, Ints, row_blocks, sample_rows, unit_rows
+from fedcwan.common.bridge import Bridge
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.matching import class_indices
 from fedcwan.common.messages import (
     Acknowledgement,
-    AnySummary,
+    ClassMeans,
     ErrorCode,
     Failure,
     PrivateSummary,
@@ -26,6 +29,9 @@ from fedcwan.common.messages import (
 from fedcwan.common.preparation import fit_reduced
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
+
+if TYPE_CHECKING:
+    from fedcwan.client.private_units import PrivateUnits
 
 
 class Source(ABC):
@@ -49,13 +55,19 @@ class Source(ABC):
         from fedcwan.client.training import train_round
 
         rng = np.random.default_rng([self._secret, round_number])
-        reply, self.first_layer = train_round(
+        means, spreads, self.first_layer = train_round(
             self._rows, self._labels, self.classes, self.first_layer, request, rng, self._device
         )
-        return reply
+        # Apart from the first layer's, so that a bridge's lot is the same whatever else was asked.
+        lot = np.random.default_rng([self._secret, int(request.bridge.digest, 16)])
+        units = self._unit_means(request.bridge, lot)
+        return ClassMeans(classes=self.classes, means=means, spreads=spreads, **units._asdict())
 
     @abstractmethod
-    def _summary(self) -> AnySummary: ...
+    def _unit_means(self, bridge: Bridge, rng: np.random.Generator) -> UnitMeans: ...
+
+    @abstractmethod
+    def _summary(self) -> PrivateSummary | Summary: ...
 
     @property
     @abstractmethod
@@ -64,15 +76,19 @@ class Source(ABC):
 
 
 class PrivateSource(Source):
-    """It holds a summary and no row, so nothing that the server asks can spend any more."""
+    """Its first layer sees only the summary. Its rows are seen only by `units`, within the budget."""
 
-    def __init__(self, summary: PrivateSummary, study: Study, secret: int, device: str = "cpu") -> None:
+    def __init__(self, units: "PrivateUnits", study: Study, secret: int, device: str = "cpu") -> None:
+        summary, self.units = units.summary, units
         labels = np.arange(len(summary.classes)).repeat(DEFAULTS.synthetic_rows)
         super().__init__(study, summary.classes, labels, secret, device)
         self._released = summary
 
     def _summary(self) -> PrivateSummary:
         return self._released
+
+    def _unit_means(self, bridge: Bridge, rng: np.random.Generator) -> UnitMeans:
+        return self.units(bridge, rng)
 
     @cached_property
     def _rows(self) -> Floats:
@@ -96,6 +112,8 @@ class ExactSource(Source):
         secret: int,
         min_rows: int = DEFAULTS.min_rows,
         device: str = "cpu",
+        *,
+        may_be_pooled: bool = False,
     ) -> None:
         labels = class_indices(data, study)
         counts = np.bincount(labels[labels >= 0], minlength=len(study.classes))
@@ -104,6 +122,7 @@ class ExactSource(Source):
         rows = np.flatnonzero(np.isin(labels, classes))
         super().__init__(study, classes, np.searchsorted(classes, labels[rows]), secret, device)
         self._row_counts, self._min_rows = counts[classes].astype(np.int32), min_rows
+        self._may_be_pooled = may_be_pooled
         self._data = replace(data, ids=None, people=None)
         if len(rows) < len(labels):
             self._data = self._data.take(rows)
@@ -124,6 +143,9 @@ class ExactSource(Source):
             rows[block] = preparation(values[block])
         return rows
 
+    def _unit_means(self, bridge: Bridge, rng: np.random.Generator) -> UnitMeans:
+        return self.statistics.units(bridge, rng)
+
     def _summary(self) -> Summary:
         return Summary(
             classes=self.classes,
@@ -133,4 +155,11 @@ class ExactSource(Source):
             codes=self.statistics.codes.astype(np.int32),
             code_means=self.statistics.means.astype(np.float32),
             covariance=self.statistics.covariance.astype(np.float32),
+            may_be_pooled=self._may_be_pooled,
         )
+
+
+def exact_summary(data: SiteData, study: Study) -> Summary | None:
+    """Returns a summary that may be pooled, or None if no class has enough rows."""
+    reply = ExactSource(data, study, 0, may_be_pooled=True).answer(0, SummaryRequest())
+    return reply if isinstance(reply, Summary) else None

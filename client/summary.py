@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedcwan.client.isolation import are_isolated, hat_precision, rounded
+from fedcwan.client.bridge_means import ExactUnits
+from fedcwan.client.isolation import ATTEMPTS, ROWS_PER_CODE, are_isolated, hat_precision, rounded
 from fedcwan.client.small_groups import SmallGroups
 from fedcwan.common.arrays import Flags, Floats, Ints, Matrix, class_sums, dense, row_blocks, sample_rows
 from fedcwan.common.data.shared_codes import SharedVariables
@@ -14,11 +15,6 @@ from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.messages import MOST_COVARIANCE_CODES
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
-
-# With fewer, a covariance comes close to giving the rows back.
-ROWS_PER_CODE = 3
-# Leaving rows out can isolate others. After this many tries, no covariance is sent.
-ATTEMPTS = 10
 
 
 class ClassStatistics(NamedTuple):
@@ -31,6 +27,8 @@ class ClassStatistics(NamedTuple):
     # The value codes that the site has, and which of them each class withholds.
     variables: Ints
     withheld: Flags
+    # The same rows' class means on a bridge.
+    units: ExactUnits
     # Rows that are left out, for the covariance would give them away.
     isolated: int = 0
 
@@ -107,4 +105,7 @@ class _Moments:
         centred = sums / self._sizes - sums.sum(axis=0) / self._counts.sum(axis=0)
         means, measures = np.where(self._counts > 0, centred, 0) / self._scales, self._shared.measures
         withheld = self._groups.withheld[:, : len(measures)]
-        return ClassStatistics(self._coding.indices[self._codes], means, within, measures, withheld)
+        codes = self._coding.indices[self._codes]
+        inputs = measures[:0] if self._shared.study.shared_as_features else np.intersect1d(measures, codes)
+        units = ExactUnits(self._shared, self._labels, groups, self._coding, inputs, self._min_rows)
+        return ClassStatistics(codes, means, within, measures, withheld, units)

@@ -7,7 +7,7 @@ from torch.nn.functional import cross_entropy
 from fedcwan.common.arrays import Floats, Ints, class_sums, row_blocks, sample_by_class
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.losses import TARGET_CODE, code_errors, tie, weight_penalty
-from fedcwan.common.messages import ClassMeans, TrainRequest
+from fedcwan.common.messages import TrainRequest
 from fedcwan.common.networks import Adam, Dense, Discriminator, Transformer, generator_from, one_thread
 
 # Its weight and its bias.
@@ -23,8 +23,11 @@ def train_round(
     request: TrainRequest,
     rng: np.random.Generator,
     device: str,
-) -> tuple[ClassMeans, FirstLayer]:
-    """`labels` are indices into `classes`, which are indices into the study's."""
+) -> tuple[Floats, Floats, FirstLayer]:
+    """Returns each class's mean embedding and spread, and the layer.
+
+    `labels` are indices into `classes`, which are indices into the study's.
+    """
     if first_layer is None:
         first = Dense.drawn(rows.shape[1], DEFAULTS.hidden_width, generator_from(rng), device)
     else:
@@ -58,5 +61,4 @@ def train_round(
     counts = np.bincount(labels)[:, None]
     means = (sums / counts).astype(np.float32)
     variances = (squares / counts - np.square(sums / counts)).mean(axis=1).clip(0).astype(np.float32)
-    reply = ClassMeans(classes=classes, means=means.clip(-1, 1), spreads=np.sqrt(variances))
-    return reply, first.arrays()
+    return means.clip(-1, 1), np.sqrt(variances), first.arrays()

@@ -102,3 +102,12 @@ def standardised(scores: Floats) -> Floats:
     """Class scores, with mean 0 in each row and mean square 1 over all rows."""
     centred = scores - scores.mean(axis=1, keepdims=True)
     return np.asarray(centred / np.sqrt(np.square(centred).mean() + 1e-12))
+
+
+def discriminant(rows: Floats, means: Floats, within: Floats, counts: Floats | Ints) -> Floats:
+    """Returns the logits of Fisher's linear discriminant for centred rows, with a slight ridge."""
+    shares = counts / counts.sum()
+    means = means - shares @ means
+    ridge = 0.02 * (np.diag(within) + shares @ means**2) + 1e-6
+    weight = np.linalg.lstsq(within + np.diag(ridge), means.T)[0]
+    return np.asarray(rows @ weight - (means.T * weight).sum(axis=0) / 2 + np.log(shares))

@@ -112,6 +112,42 @@ class VettingSettings:
 
 
 @dataclass(frozen=True)
+class BridgeSettings:
+    """`fedcwan bench rounds` measures what the bridge adds, and each of its parts."""
+
+    # The rules of a bridge: more would fit more, but their covariance grows with the square.
+    width: int = 256
+    # A few inputs need fewer, and many would spread them too thin.
+    units_per_input: int = 48
+    most_inputs: int = 48
+    # A threshold's usual slope on the scale of ranks: it rises over about a third of the rows.
+    steepness: float = 12.0
+    # The next bridge keeps this part of the rules, and moves the others' thresholds by this much in rank.
+    kept_share: float = 0.2
+    jitter: float = 0.05
+    # Beyond so many rows, a site's error is that of differing from the others.
+    exact_rows: int = 20_000
+    private_rows: int = 200_000
+    # The prior probability that linear codes miss anything that matters.
+    probability: float = 0.02
+    # The variance of a logit that they miss lies in this range.
+    scale_limits: tuple[float, float] = (0.03, 30.0)
+    # How firmly a rule's prior variance holds to the common one: loosely, since few rules matter.
+    degrees: float = 0.2
+    # How far a new site follows before any has been left out, and the precision of that.
+    first_slope: float = 0.9
+    slope_precision: float = 4.0
+    # Keeps the regression on the linear units steady.
+    ridge: float = 0.001
+    # Noise in every direction, beside the mean variance: with a site's own covariance, and with the target's.
+    floor: float = 0.003
+    stand_in_floor: float = 0.2
+    # The target's covariance errs by its own sampling, and by being another population's.
+    stand_in_error: float = 0.5
+    shift: float = 10.0
+
+
+@dataclass(frozen=True)
 class BlendSettings:
     # Enough to hold every label out once, and few enough to be quick.
     folds: int = 3
@@ -197,6 +233,11 @@ class PrivacySettings:
     crowded_share: float = 0.15
     # Rows are shortened to this many times their usual length: a longer bound means more noise.
     row_length: float = 1.1
+    # The rounds get this part of what the histograms leave, at a site of so many rows,
+    bridge_share: float = 0.5
+    bridge_rows: int = 600
+    # if the noise in its class means then stays under this part of their sampling variance.
+    bridge_noise: float = 0.3
     # With more noise than this in each entry, a covariance tells less than the target's own.
     covariance_noise: float = 0.1
     # The variance by which sites' class means differ anyway; less noise than that costs little.
@@ -229,6 +270,7 @@ class Defaults:
     codes: CodeSettings = field(default_factory=CodeSettings)
     posterior: PosteriorSettings = field(default_factory=PosteriorSettings)
     vetting: VettingSettings = field(default_factory=VettingSettings)
+    bridge: BridgeSettings = field(default_factory=BridgeSettings)
     blend: BlendSettings = field(default_factory=BlendSettings)
     propagation: PropagationWeights = field(default_factory=PropagationWeights)
     # Networks

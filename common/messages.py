@@ -11,17 +11,19 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, model_validator
 
+from fedcwan.common.bridge import FACTORS, Bridge
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.limits import MAX_EPSILON
 from fedcwan.common.study import HEX_TOKEN, Study
 
-PROTOCOL_VERSION = 2
+PROTOCOL_VERSION = 3
 MAX_ROW_COUNT = 10**9
 # No honest class mean of a code is larger: that of 2 rows among 10 million, standardised, is 2,237.
 MAX_CODE = 3000.0
 MAX_NOISE = 1e7
 # A covariance grows with the square of this.
 MOST_COVARIANCE_CODES = 300
+MOST_UNITS = DEFAULTS.bridge.width + 2 * DEFAULTS.bridge.most_inputs
 
 
 class ErrorCode(IntEnum):
@@ -151,11 +153,12 @@ class Payload(BaseModel):
             "embedding": DEFAULTS.embedding_width,
             "discriminator": DEFAULTS.discriminator_width,
             "domain": 2,
+            "factor": FACTORS,
         }
-        index_limits = {}
+        index_limits = {"units": MOST_UNITS}
         if isinstance(study := info.context, Study):
             lengths["study class"] = len(study.classes)
-            index_limits = {"classes": len(study.classes), "codes": len(study.code_columns)}
+            index_limits |= {"classes": len(study.classes), "codes": len(study.code_columns)}
         for name, spec in self.specs().items():
             array = getattr(self, name)
             if fault := spec.check(array, lengths):
@@ -167,7 +170,25 @@ class Payload(BaseModel):
         paired = lengths.get("paired code", 0)
         if paired and (paired != lengths["code"] or paired > MOST_COVARIANCE_CODES):
             raise ValueError("covariance has the wrong shape")
+        if lengths.get("paired unit", 0) not in (0, lengths.get("unit", 0)):
+            raise ValueError("unit_covariance has the wrong shape")
+        if lengths.get("bridge unit", 0) > MOST_UNITS:
+            raise ValueError("the bridge is too wide")
         return self
+
+
+class BridgeLayer(Payload):
+    bridge_inputs: Annotated[Array, _counts("bridge unit", "factor"), Field(description="bridge layer")]
+    bridge_weight: Annotated[Array, _floats("bridge unit", "factor"), Field(description="bridge layer")]
+    bridge_bias: Annotated[Array, _floats("bridge unit", "factor"), Field(description="bridge layer")]
+
+    @property
+    def bridge(self) -> Bridge:
+        return Bridge(self.bridge_inputs, self.bridge_weight, self.bridge_bias)
+
+    @staticmethod
+    def fields_for(bridge: Bridge) -> dict[str, Any]:
+        return {f"bridge_{name}": array for name, array in bridge._asdict().items()}
 
 
 class SummaryRequest(Payload):
@@ -176,7 +197,7 @@ class SummaryRequest(Payload):
     code = 1
 
 
-class TrainRequest(Payload):
+class TrainRequest(BridgeLayer):
     """The shared networks, and how long to train against them."""
 
     code = 2
@@ -212,13 +233,10 @@ _CODE_MEANS = _floats("class", "code", low=-MAX_CODE, high=MAX_CODE)
 _COVARIANCE = _floats("paired code", "paired code")
 
 
-class PrivateSummary(Payload):
-    """What a source sends once. Every figure in it comes from noisy counts and sums."""
-
-    code = 8
-
-    epsilon: float = Field(gt=0, le=MAX_EPSILON, description="the site's bound")
-    classes: Annotated[Array, _counts("class"), Field(description="all of the study's classes")]
+class NoisySummary(Payload):
+    classes: Annotated[
+        Array, _counts("class"), Field(description="the classes; a site gives all of the study's")
+    ]
     row_counts: Annotated[Array, _counts("class", low=1), Field(description="people in each class")]
     count_noise: float = Field(gt=0, le=MAX_NOISE, description="the standard deviation of a count's noise")
     skill: float = Field(ge=0, le=1, description="the part of the classes' differences that is not chance")
@@ -237,6 +255,14 @@ class PrivateSummary(Payload):
     covariance_noise: float = Field(
         ge=0, le=MAX_NOISE, description="the noise in each of its entries; 0 if it was not measured"
     )
+
+
+class PrivateSummary(NoisySummary):
+    """What a source sends once. Every figure in it comes from noisy counts and sums."""
+
+    code = 8
+
+    epsilon: float = Field(gt=0, le=MAX_EPSILON, description="the site's bound")
 
 
 class Summary(Payload):
@@ -263,22 +289,49 @@ class Summary(Payload):
             description="their covariance within classes, pooled; only with 3 rows a code, up to 300 codes"
         ),
     ]
+    may_be_pooled: bool = Field(description="whether they may go into the result that other sites get")
 
 
-class ClassMeans(Payload):
-    """What a source sends in each round. A private one embeds only rows made up from its summary."""
+class UnitStatistics(Payload):
+    classes: Annotated[Array, _counts("class"), Field(description="the classes of its summary")]
+    units: Annotated[Array, _counts("unit"), Field(description="the bridge's units that are reported on")]
+    unit_means: Annotated[
+        Array,
+        _floats("class", "unit"),
+        Field(description="their mean in each class; 0 if it was not measured"),
+    ]
+    unit_noise: Annotated[
+        Array, _floats("unit", low=0, high=MAX_NOISE), Field(description="the noise in a class's sum of each")
+    ]
+    unit_covariance: Annotated[
+        Array,
+        _floats("paired unit", "paired unit", low=-1, high=1),
+        Field(description="their covariance within classes, pooled; only from a site without a bound"),
+    ]
+
+
+class ClassMeans(UnitStatistics):
+    """What a source sends in each round. A private one's first layer sees only made-up rows."""
 
     code = 5
 
-    classes: Annotated[Array, _counts("class"), Field(description="the classes of its summary")]
     means: Annotated[
         Array,
         _floats("class", "embedding", low=-1, high=1),
-        Field(description="mean embedding of each class"),
+        Field(description="each class's mean embedding by the first layer"),
     ]
     spreads: Annotated[
         Array, _floats("class", low=0, high=1), Field(description="one spread of each class's embeddings")
     ]
+
+
+class PooledResult(Verdict, BridgeLayer, UnitStatistics, NoisySummary):
+    """Takes its place if the study returns a result: the other sites' statistics, pooled as if of one."""
+
+    code = 9
+
+    is_standardised: bool = Field(description="whether shared features are scaled as by a site with no bound")
+    unit_rows: float = Field(ge=0, description="how many rows the means of the units are worth")
 
 
 class Acknowledgement(Payload):
@@ -296,11 +349,13 @@ class Failure(Payload):
 
 
 Request = SummaryRequest | TrainRequest | Verdict
-AnySummary = PrivateSummary | Summary
-Reply = AnySummary | ClassMeans | Acknowledgement | Failure
+AnySummary = NoisySummary | Summary
+Reply = PrivateSummary | Summary | ClassMeans | Acknowledgement | Failure
 REPLIES_TO: dict[type[Request], tuple[type[Reply], ...]] = {
     SummaryRequest: (PrivateSummary, Summary),
     TrainRequest: (ClassMeans,),
     Verdict: (Acknowledgement,),
+    PooledResult: (Acknowledgement,),
 }
-REPLIES = tuple(kind for kinds in REPLIES_TO.values() for kind in kinds)
+REPLIES = tuple(dict.fromkeys(kind for kinds in REPLIES_TO.values() for kind in kinds))
+VERDICTS = Verdict, PooledResult

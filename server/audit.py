@@ -67,6 +67,8 @@ class SourceAudit(Record):
     # The bound under which it sent its summary; None for exact statistics, or if it sent none.
     epsilon: float | None = None
     rows: int | None = None
+    # Why it left during the rounds, if it did. Its summary still counts.
+    dropped_out: str | None = None
     # Names of reason codes, in lower case: each fault that the evidence points to.
     flags: tuple[str, ...] = ()
     evidence: tuple[Evidence, ...] = ()
@@ -91,6 +93,16 @@ class Benefit(Record):
     gain: float | None = None
     interval: tuple[float, float] | None = None
     more_labels_needed: int | None = None
+
+
+class BridgeAudit(Record):
+    """What the rounds taught beyond the linear codes."""
+
+    # The log odds that there is any such effect, and how far a site follows the others in it, from 0 to 1.
+    odds: float
+    agreement: float
+    # Its part of the variance of the target's logits.
+    share: float
 
 
 class AccuracyEstimate(Record):
@@ -156,11 +168,16 @@ class Audit(Record):
     format: int = FORMAT
     method: str
     rounds: int
+    returns_result: bool = False
+    # Whether this is a source's own model, learnt from the result that a study returned.
+    is_site_run: bool = False
     classes: tuple[str, ...]
     target: TargetSummary
     sources: tuple[SourceAudit, ...]
     benefit: Benefit
     accuracy: AccuracyEstimate | None = None
+    # None where the rounds showed nothing that linear codes miss.
+    bridge: BridgeAudit | None = None
     truth: Truth | None = None
     # Plain sentences that a reader must not miss.
     warnings: tuple[str, ...] = ()

@@ -12,14 +12,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from fedcwan.common.arrays import Floats, Matrix, dense, softmax, unit_rows
+from fedcwan.common.bridge import Bridge
 from fedcwan.common.data.codes import Coding, TableCoding
+from fedcwan.common.data.ranks import Ranks
 from fedcwan.common.defaults import LEAK
 from fedcwan.common.errors import InputError
 from fedcwan.common.preparation import Preparation
 from fedcwan.common.site_data import Layout
 from fedcwan.server.forest import Forest
 
-FORMAT = 2
+FORMAT = 3
 CHUNK_ROWS = 4096
 
 Activation = Literal["linear", "leaky", "leaky_unit", "elu"]
@@ -62,6 +64,28 @@ class Linear(NamedTuple):
         return cls(TableCoding(arrays["linear_counts"], arrays["linear_gapped"], coding), layer)
 
 
+class Bridged(NamedTuple):
+    """A layer on the bridge's units, which are soft rules on the shared columns."""
+
+    ranks: Ranks
+    bridge: Bridge
+    layer: Layer
+
+    def __call__(self, values: Matrix) -> Floats:
+        return self.layer(self.bridge(self.ranks(dense(values))))
+
+    def arrays(self) -> dict[str, Any]:
+        parts = self.ranks._asdict() | self.bridge._asdict()
+        parts |= {"output_weight": self.layer.weight, "output_bias": self.layer.bias}
+        return {f"bridge_{name}": array for name, array in parts.items()}
+
+    @classmethod
+    def of(cls, arrays: dict[str, Any]) -> Self:
+        ranks, bridge = ([arrays[f"bridge_{name}"] for name in kind._fields] for kind in (Ranks, Bridge))
+        layer = Layer(arrays["bridge_output_weight"], arrays["bridge_output_bias"], "linear")
+        return cls(Ranks(*ranks), Bridge(*bridge), layer)
+
+
 class _Version(BaseModel):
     format: int
 
@@ -87,14 +111,16 @@ class Model:
     # These two take the encoded columns.
     shortcut: Layer | None = None
     forest: Forest | None = None
+    # These two take the columns as they were read.
     linear: Linear | None = None
+    bridged: Bridged | None = None
 
     def predict_proba(self, values: Matrix) -> Floats:
         starts = range(0, max(values.shape[0], 1), CHUNK_ROWS)
         return np.vstack([softmax(self._logits(values[start : start + CHUNK_ROWS])) for start in starts])
 
     def _logits(self, values: Matrix) -> Floats:
-        logits = [] if self.linear is None else [self.linear(values)]
+        logits = [part(values) for part in (self.linear, self.bridged) if part is not None]
         if self.layers or self.shortcut or self.forest:
             # In single precision, rounding would depend on how many rows come together.
             encoded = self.preparation.encode(values, np.float64)
@@ -112,8 +138,8 @@ class Model:
             arrays |= {"shortcut_weight": self.shortcut.weight, "shortcut_bias": self.shortcut.bias}
         if self.forest is not None:
             arrays |= {f"forest_{name}": array for name, array in self.forest._asdict().items()}
-        if self.linear is not None:
-            arrays |= self.linear.arrays()
+        for part in (self.linear, self.bridged):
+            arrays |= part.arrays() if part else {}
         description = _Description(
             format=FORMAT,
             layout=self.layout,
@@ -146,6 +172,7 @@ class Model:
             if "forest_roots" in arrays:
                 forest = Forest(*(arrays[f"forest_{name}"] for name in Forest._fields))
             linear = Linear.of(arrays) if "linear_weight" in arrays else None
+            bridged = Bridged.of(arrays) if "bridge_inputs" in arrays else None
         except InputError:
             raise
         except (SafetensorError, KeyError, TypeError, ValueError):
@@ -153,4 +180,5 @@ class Model:
         preparation = Preparation(
             description.kind, description.power, *(arrays.get(name) for name in _PREPARATION_ARRAYS)
         )
-        return cls(description.layout, description.classes, preparation, layers, shortcut, forest, linear)
+        parts = layers, shortcut, forest, linear, bridged
+        return cls(description.layout, description.classes, preparation, *parts)

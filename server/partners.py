@@ -6,6 +6,9 @@ from typing import Protocol
 
 from fedcwan.common.messages import Reply, Request
 
+# The one reason for an absence after which the site's summary is not used either.
+REVOKED = "Its key was revoked."
+
 
 @dataclass(frozen=True)
 class Answer:

@@ -7,14 +7,16 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 
-from fedcwan.common.arrays import Floats, Ints
+from fedcwan.common.arrays import Floats
 from fedcwan.common.losses import conditional_weights, divergences
-from fedcwan.common.messages import ClassMeans, PrivateSummary, ReasonCode, Reply, Request, Summary
-from fedcwan.server.audit import RoundRecord, SentMessage, SourceAudit, status_of
-from fedcwan.server.partners import Absence, Partners
-from fedcwan.server.training import spread_over_classes
+from fedcwan.common.messages import PrivateSummary, Reply, Request
+from fedcwan.server.audit import RoundRecord, SentMessage, SourceAudit
+from fedcwan.server.cwan.embeddings import Embedded
+from fedcwan.server.cwan.training import spread_over_classes
+from fedcwan.server.partners import REVOKED, Absence, Partners
+from fedcwan.server.trust.entries import by_class, source_audits
 from fedcwan.server.trust.findings import Findings
-from fedcwan.server.trust.weighing import Weighing
+from fedcwan.server.trust.standing import Standing
 
 Expected = TypeVar("Expected", bound=Reply)
 
@@ -46,10 +48,17 @@ class Roster:
     def dismiss(self, name: str, reason: str) -> None:
         self._absences[name] = reason
 
+    def is_present(self, name: str) -> bool:
+        return name not in self._absences
+
+    def counts(self, name: str) -> bool:
+        """Returns whether what the site has sent may still be used."""
+        return self._absences.get(name) != REVOKED
+
     def record_round(
         self,
         round_number: int,
-        replies: Mapping[str, ClassMeans],
+        replies: Mapping[str, Embedded],
         sources: Mapping[str, Findings],
         target_means: Floats,
         shares: Floats,
@@ -59,10 +68,12 @@ class Roster:
         means, class_weights = spread_over_classes(list(replies.values()), shares)
         gaps = divergences(*map(torch.as_tensor, (target_means, means, class_weights)))
         trust = np.array([sources[name].trust for name in replies])
-        # An excluded source leaves the formula, and is shown the weight that it would have beside the others.
-        trusted = gaps[torch.as_tensor(trust > 0)]
-        conditional = np.full(len(trust), float(torch.sigmoid(trusted if len(trusted) else gaps).mean()))
-        conditional[trust > 0] = conditional_weights(trusted).numpy()
+        # An excluded source must not move the others' weights, so it is only placed on their line.
+        is_trusted = trust > 0 if trust.any() else np.ones(len(trust), dtype=bool)
+        squashed, conditional = torch.sigmoid(gaps).numpy(), np.zeros(len(trust))
+        conditional[is_trusted] = weights = conditional_weights(gaps[torch.as_tensor(is_trusted)]).numpy()
+        excess = squashed[~is_trusted] - squashed[is_trusted].mean()
+        conditional[~is_trusted] = (weights.mean() - excess / max(len(weights) - 1, 1)).clip(0, 1)
         applied = trust * conditional
         applied /= applied.max() or 1.0
         for name, *values in zip(replies, gaps.tolist(), conditional, trust, applied, strict=True):
@@ -70,80 +81,40 @@ class Roster:
             self._rounds[name].append(RoundRecord(round=round_number, **fields))
 
     def conditional_weights(self) -> dict[str, float]:
-        """Returns those of the last round."""
-        return {name: rounds[-1].conditional_weight for name, rounds in self._rounds.items() if rounds}
+        """Returns those of the last round. A site that answered in none gets the mean of the others'."""
+        known = {name: rounds[-1].conditional_weight for name, rounds in self._rounds.items() if rounds}
+        usual = float(np.mean(list(known.values()) or 0.5))
+        return dict.fromkeys(self._partners.names, usual) | known
 
     def audits(
-        self,
-        sources: Mapping[str, Findings],
-        weighing: Weighing,
-        replies: Mapping[str, ClassMeans],
-        target_means: Floats,
-        gain: float | None,
+        self, standing: Standing, embedded: Mapping[str, Embedded], target_means: Floats, gain: float | None
     ) -> tuple[SourceAudit, ...]:
-        credit = {name: self._rounds[name][-1].weight for name in sources}
-        return tuple(
-            self._absent(name)
-            if name in self._absences
-            else self._present(name, sources[name], weighing, replies[name], target_means).model_copy(
-                update={
-                    "approximate_contribution": gain and gain * credit[name] / (sum(credit.values()) or 1)
-                }
-            )
-            for name in self._partners.names
-        )
+        entries = source_audits(standing, self.conditional_weights(), len(target_means), gain)
+        for name, own in embedded.items():
+            gaps = np.square(own.means - target_means[own.classes]).sum(axis=1)
+            places = {"class_divergence": gaps, "class_map": on_map(own.means, target_means)}
+            placed = {key: by_class(values, own.classes, len(target_means)) for key, values in places.items()}
+            entries[name] = entries[name].model_copy(update=placed)
+        return tuple(self._with_history(name, entries.get(name)) for name in self._partners.names)
 
-    def _absent(self, name: str) -> SourceAudit:
-        return SourceAudit(
-            name=name,
-            status="absent",
-            reason=self._absences[name],
-            weight=0,
-            conditional_weight=0,
-            trust=0,
-            epsilon=self._epsilons.get(name),
-            bytes_sent=sum(message.bytes for message in self._sent[name]),
-            sent=tuple(self._sent[name]),
-            rounds=tuple(self._rounds[name]),
-        )
-
-    def _present(
-        self, name: str, source: Findings, weighing: Weighing, reply: ClassMeans, target_means: Floats
-    ) -> SourceAudit:
-        last, n_classes, summary = self._rounds[name][-1], len(target_means), source.summary
-        gaps = np.square(reply.means - target_means[reply.classes]).sum(axis=1)
-        flags = source.flags or ({} if status_of(last.weight) == "used" else dict([weighing.why_less(name)]))
-        return SourceAudit(
-            name=name,
-            status=status_of(last.weight),
-            reason=next(iter(flags.values()), ReasonCode.SOUND.sentence),
-            weight=last.weight,
-            conditional_weight=last.conditional_weight,
-            bytes_sent=sum(message.bytes for message in self._sent[name]),
-            trust=source.trust,
-            epsilon=self._epsilons.get(name),
-            rows=int(
-                source.class_counts[1].sum() if source.is_private else summary.row_counts.sum(dtype=np.int64)
-            ),
-            flags=tuple(code.name.lower() for code in flags),
-            evidence=tuple(source.evidence),
-            rounds=tuple(self._rounds[name]),
-            class_recall=_by_class(summary.recall, reply.classes, n_classes)
-            if isinstance(summary, Summary)
-            else (),
-            class_divergence=_by_class(gaps, reply.classes, n_classes),
-            class_map=_by_class(on_map(reply.means, target_means), reply.classes, n_classes),
-            columns=source.columns,
-            sent=tuple(self._sent[name]),
-        )
+    def _with_history(self, name: str, entry: SourceAudit | None) -> SourceAudit:
+        absence = self._absences.get(name)
+        history: dict[str, Any] = {
+            "epsilon": self._epsilons.get(name),
+            "bytes_sent": sum(message.bytes for message in self._sent[name]),
+            "sent": tuple(self._sent[name]),
+            "rounds": tuple(self._rounds[name]),
+        }
+        if entry is None:
+            history |= {"weight": 0, "conditional_weight": 0, "trust": 0}
+            return SourceAudit(name=name, status="absent", reason=self._absences[name], **history)
+        if absence:
+            kept = "Its summary is still used." if entry.weight else "Its summary was still judged."
+            history |= {"dropped_out": absence, "reason": f"{entry.reason} {absence} {kept}"}
+        return entry.model_copy(update=history)
 
 
 def on_map(means: Floats, target_means: Floats) -> Floats:
     """Places on the two axes along which the target's class means differ most."""
     middle = target_means.mean(axis=0)
     return np.asarray((means - middle) @ np.linalg.svd(target_means - middle, full_matrices=False)[2][:2].T)
-
-
-def _by_class(values: Floats, classes: Ints, n_classes: int) -> tuple[Any, ...]:
-    known = dict(zip(classes.tolist(), values.astype(float).round(4).tolist(), strict=True))
-    return tuple(known.get(index) for index in range(n_classes))

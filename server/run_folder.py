@@ -38,7 +38,7 @@ def claim(out: Path, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
         raise InputError(f"{out} already holds {found[0]}. Give --out another name, or add --overwrite.")
 
 
-def with_inputs(outcome: Outcome, files: Mapping[str, Path]) -> Outcome:
+def with_inputs(outcome: Outcome, files: Mapping[str, Path], *, has_command: bool = True) -> Outcome:
     """Adds this process's command, and each file's digest, to what is needed to repeat the run."""
     digests = {}
     for name, file in sorted(files.items()):
@@ -46,7 +46,7 @@ def with_inputs(outcome: Outcome, files: Mapping[str, Path]) -> Outcome:
             digests[name] = hashlib.file_digest(content, "sha256").hexdigest()
     # The report is passed on, and a folder's path can hold a user's name.
     words = [re.sub(r"[^=]*[/\\]", "", word.rstrip("/\\")) for word in sys.argv[1:]]
-    inputs = {"command": shlex.join(["fedcwan", *words]), "file_digests": digests}
+    inputs = {"command": shlex.join(["fedcwan", *words]) if has_command else None, "file_digests": digests}
     provenance = outcome.audit.provenance.model_copy(update=inputs)
     return replace(outcome, audit=outcome.audit.model_copy(update={"provenance": provenance}))
 

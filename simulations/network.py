@@ -7,6 +7,7 @@ import sys
 import tempfile
 from collections.abc import Collection
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 
 from fedcwan.common.deployment.kits import Address
@@ -19,7 +20,7 @@ from fedcwan.server.deployment.hosting import host_study
 from fedcwan.server.deployment.listener import listening, open_sockets
 from fedcwan.server.outcome import Outcome
 from fedcwan.simulations import site_process
-from fedcwan.simulations.federated import site_secret
+from fedcwan.simulations.federated import site_secret, target_summary
 from fedcwan.simulations.problem import Problem
 
 # A client that fails ends the wait at once, so only one that hangs meets this.
@@ -53,7 +54,16 @@ def run_network(
                 site_process.hand_over(pipe, source, problem.epsilon, site_secret(seed, source.name))
         outcomes: list[Outcome] = []
         attendance = Attendance(grid, problem.study, _PATIENCE, _unsaid)
-        host_study(problem.target, attendance, seed, outcomes.append, progress, device, problem.class_shares)
+        host_study(
+            problem.target,
+            attendance,
+            seed=seed,
+            deliver=outcomes.append,
+            progress=progress,
+            device=device,
+            class_shares=problem.class_shares,
+            contribution=partial(target_summary, problem, seed),
+        )
         return outcomes[0]
 
 

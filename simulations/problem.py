@@ -17,6 +17,8 @@ class Problem:
     class_shares: Floats | None = None
     # Each source's privacy bound; None for exact statistics.
     epsilon: float | None = None
+    # Off only in an ablation, where a private source spends its whole budget on its summary.
+    has_reserve: bool = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "sources", tuple(sorted(self.sources, key=lambda source: source.name)))

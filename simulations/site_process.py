@@ -67,7 +67,7 @@ def _take_over(pipe: IO[bytes], name: str) -> tuple[SiteData, _Particulars]:
 def main(kit_path: Path) -> None:
     kit = SiteKit.load(kit_path)
     data, particulars = _take_over(sys.stdin.buffer, kit.name)
-    policy = Policy(epsilon=particulars.epsilon, max_rounds=kit.study.rounds)
+    policy = Policy(epsilon=particulars.epsilon, max_rounds=kit.study.rounds, share_exact=True)
     site = Site(kit, data, policy, state_folder(kit_path), seed=particulars.secret)
     site.admit()
     # The audit tells of a site that withdraws or is sent away, as it does without a network.

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from fedcwan.commands.client import Data, Epsilon, Kit, MaxRounds, MinRows, State, read_own_site
+from fedcwan.commands.client import Data, Epsilon, Kit, MaxRounds, MinRows, ShareExact, State, read_own_site
 from fedcwan.commands.table_options import TableOptions, with_table_options
 
 
@@ -21,6 +21,7 @@ def check(
     epsilon: Epsilon = None,
     min_rows: MinRows = None,
     max_rounds: MaxRounds = None,
+    share_exact: ShareExact = None,
     state: State = None,
     *,
     table: TableOptions,
@@ -34,7 +35,7 @@ def check(
 
     if out is not None:
         check_output(out, overwrite=overwrite, inputs=(kit, data))
-    site = read_own_site(kit, data, epsilon, min_rows, max_rounds, state, table)
+    site = read_own_site(kit, data, epsilon, min_rows, max_rounds, share_exact, state, table)
     page = pages(site, data)
     site.note_check()
     say(*page(brief=True), "")

@@ -33,6 +33,9 @@ def init(
         int, typer.Option(metavar="N", min=1, max=1000, help="Training rounds.")
     ] = DEFAULTS.rounds,
     days: Annotated[int, typer.Option(metavar="N", min=1, max=3650, help="How long the kits last.")] = 730,
+    result: Annotated[
+        bool, typer.Option(help="Return the other sites' pooled statistics to each site, for its own model.")
+    ] = True,
     *,
     table: TableOptions,
 ) -> None:
@@ -45,7 +48,9 @@ def init(
 
     addresses = list(dict.fromkeys(map(Address.parse, host)))
     data = read_site(target, table.read_options(), name=TARGET, role="target")
-    plan = plan_study(data, share, classes or ()).model_copy(update={"rounds": rounds})
+    plan = plan_study(data, share, classes or ()).model_copy(
+        update={"rounds": rounds, "returns_result": result}
+    )
     meanings = {option: values for option, values in table.given.items() if values and option in _MEANINGS}
     kit = create_study(study, plan, addresses, site, days, meanings)
     say(*data.notes, "", *describe_kits(kit.study), "")

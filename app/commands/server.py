@@ -8,6 +8,8 @@ import typer
 from fedcwan.commands.client import State
 from fedcwan.commands.simulate import ClassShares, Overwrite, Seed, share_pairs
 from fedcwan.commands.table_options import TableOptions, with_table_options
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.limits import parse_epsilon
 
 ROUND_DEADLINE = 600
 
@@ -36,6 +38,10 @@ def server(
         ),
     ] = None,
     class_shares: ClassShares = None,
+    epsilon: Annotated[
+        str,
+        typer.Option(metavar="E|none", help="The privacy bound on your own rows in the partners' result."),
+    ] = f"{DEFAULTS.privacy.epsilon:g}",
     seed: Seed = 0,
     overwrite: Overwrite = False,
     start_over: Annotated[
@@ -58,6 +64,7 @@ def server(
         bind=bind or (),
         patience=Patience(deadline, round_deadline, quorum),
         class_shares=share_pairs(class_shares),
+        epsilon=parse_epsilon(epsilon),
         seed=seed,
         state=state,
     ).run(out, overwrite, start_over)

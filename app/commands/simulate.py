@@ -60,6 +60,9 @@ def simulate(
     network: Annotated[
         bool, typer.Option("--network", help="Use real server and client processes on loopback.")
     ] = False,
+    site_runs: Annotated[
+        bool, typer.Option("--site-runs", help="Also write each source's own RUN, to RUN/sites/NAME.")
+    ] = False,
     seed: Seed = 0,
     device: Device = "auto",
     overwrite: Overwrite = False,
@@ -71,6 +74,8 @@ def simulate(
 
     if network and method != Method.FEDERATED:
         raise InputError(f"--method {method} pools the rows, so it has no network. Leave out --network.")
+    if site_runs and method != Method.FEDERATED:
+        raise InputError(f"--method {method} returns no result to the sources. Leave out --site-runs.")
     files = _source_files(source or [])
     Simulation(
         target=target,
@@ -83,6 +88,7 @@ def simulate(
         class_shares=share_pairs(class_shares),
         epsilon=parse_epsilon(epsilon),
         network=network,
+        site_runs=site_runs,
         seed=seed,
         device=device,
     ).run(out, overwrite)

@@ -43,6 +43,8 @@ def spell_out(payload: Payload, study: Study, *, brief: bool = False) -> Iterato
         "class": [study.classes[index] for index in getattr(payload, "classes", ())],
         "code": codes,
         "paired code": codes,
+        "unit": (units := [f"unit {index}" for index in getattr(payload, "units", ())]),
+        "paired unit": units,
     }
     specs = payload.specs()
     for name, meaning in fields_of(type(payload)).items():

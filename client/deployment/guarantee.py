@@ -17,10 +17,11 @@ _DELTA = f"δ = {DEFAULTS.privacy.delta:f}"
 
 
 def guarantee(site: Site) -> Iterator[str]:
-    if (summary := site.release) is None:
+    if site.release is None:
         yield "The bound is lifted: exact statistics leave, under the small-group rules."
         yield "This is disclosure control, not differential privacy."
         return
+    summary, reserve = site.release
     labels = class_indices(site.data, site.study)
     rows = rows_in_use(site.data, labels)
     unit = "row" if site.data.people is None else "person"
@@ -41,6 +42,13 @@ def guarantee(site: Site) -> Iterator[str]:
             f"each is used, and none without an id: {len(rows):,} of {np.count_nonzero(labels >= 0):,} rows."
         )
     yield _cost(summary, np.bincount(labels[rows]))
+    if reserve is None:
+        yield "The summary takes the whole budget, so the rounds see no row."
+    else:
+        yield (
+            f"{reserve.share * reserve.bridges:.0%} of that budget is kept for the rounds, which get "
+            f"noisy class means on {reserve.bridges} bridge(s) of the server's choice, and no more."
+        )
     history = site.history()
     if history.is_sent:
         yield f"These values left before, and spend no more. Total: {describe_total(history.epsilons)}."

@@ -16,7 +16,7 @@ from fedcwan.client.deployment.disclosure import LOG_FILE, logged_statistics
 from fedcwan.common.arrays import Floats
 from fedcwan.common.deployment.store import Store
 from fedcwan.common.errors import InputError
-from fedcwan.common.messages import PrivateSummary
+from fedcwan.common.messages import ClassMeans, PrivateSummary
 
 LEDGER_FILE = "ledger.sqlite"
 _FORMAT_1 = (
@@ -32,6 +32,13 @@ _FORMAT_2 = (
     "CREATE TABLE releases (basis TEXT PRIMARY KEY, epsilon REAL, summary BLOB)",
     # The policy of a check that no client has followed yet.
     "ALTER TABLE site ADD COLUMN checked TEXT",
+)
+_FORMAT_3 = (
+    # What the release keeps for the rounds, and the digest of the bridge on which a reply spent some of it.
+    "ALTER TABLE releases ADD COLUMN reserve BLOB",
+    "ALTER TABLE replies ADD COLUMN bridge TEXT",
+    # The last verdict of each study, with the result that it returned.
+    "CREATE TABLE results (study TEXT PRIMARY KEY, verdict BLOB)",
 )
 
 
@@ -67,20 +74,31 @@ class Ledger:
         """Whether the log shows statistics that the ledger knows nothing of."""
         releases = sum(epsilon is not None for epsilon in self.spent.values())
         is_emptied = not self._value("SELECT COUNT(*) FROM site") or bool(logged and not self.spent)
-        return is_emptied or logged[PrivateSummary.__name__] > releases
+        is_behind = (
+            logged[PrivateSummary.__name__] > releases or logged[ClassMeans.__name__] > self.totals.rounds
+        )
+        return is_emptied or is_behind
 
     @property
     def basis(self) -> str | None:
         basis: str | None = self._value("SELECT basis FROM site")
         return basis
 
-    def release(self, basis: str) -> bytes | None:
-        summary: bytes | None = self._value("SELECT summary FROM releases WHERE basis = ?", basis)
-        return summary
+    def release(self, basis: str) -> tuple[bytes, bytes | None] | None:
+        """Returns the summary and the reserve."""
+        query = "SELECT summary, reserve FROM releases WHERE basis = ?"
+        stored: tuple[bytes, bytes | None] | None = self._database.execute(query, (basis,)).fetchone()
+        return stored
 
-    def keep_release(self, basis: str, epsilon: float, summary: bytes) -> None:
+    def keep_release(self, basis: str, epsilon: float, summary: bytes, reserve: bytes | None) -> None:
         """If another process was quicker, its noise stands."""
-        self._database.execute("INSERT OR IGNORE INTO releases VALUES (?, ?, ?)", (basis, epsilon, summary))
+        row = basis, epsilon, summary, reserve
+        self._database.execute("INSERT OR IGNORE INTO releases VALUES (?, ?, ?, ?)", row)
+
+    @property
+    def drawn(self) -> list[float]:
+        """The ε of each release, whether it has left or not."""
+        return [epsilon for (epsilon,) in self._database.execute("SELECT epsilon FROM releases")]
 
     @property
     def spent(self) -> dict[str, float | None]:
@@ -114,11 +132,31 @@ class Ledger:
         reply: bytes | None = self._value(f"SELECT reply FROM replies {match}", *key)
         return reply
 
-    def add(self, round_number: int, request: str, reply: bytes, layer: tuple[Floats, ...] | None) -> None:
+    def add(
+        self,
+        round_number: int,
+        request: str,
+        reply: bytes,
+        layer: tuple[Floats, ...] | None,
+        bridge: str | None,
+    ) -> None:
         arrays = io.BytesIO()
         np.savez(arrays, *layer or ())
-        row = self.basis, round_number, request, reply, arrays.getvalue(), self._next_turn
-        self._database.execute("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?)", row)
+        row = self.basis, round_number, request, reply, arrays.getvalue(), self._next_turn, bridge
+        self._database.execute("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)", row)
+
+    @property
+    def bridged(self) -> dict[str, bytes]:
+        """A reply for each bridge on which the present release has spent its reserve."""
+        query = "SELECT bridge, reply FROM replies WHERE basis = ? AND bridge IS NOT NULL"
+        return dict(self._database.execute(query, (self.basis,)).fetchall())
+
+    def result(self, study: str) -> bytes | None:
+        verdict: bytes | None = self._value("SELECT verdict FROM results WHERE study = ?", study)
+        return verdict
+
+    def keep_result(self, study: str, verdict: bytes) -> None:
+        self._database.execute("INSERT OR REPLACE INTO results VALUES (?, ?)", (study, verdict))
 
     def layer_after(self, round_number: int) -> tuple[Floats, ...] | None:
         """The first layer behind the reply that was last given in that round."""
@@ -150,7 +188,7 @@ def open_ledger(folder: Path) -> Iterator[Ledger]:
     )
     if (folder / LOG_FILE).exists() and not (path.exists() and path.stat().st_size):
         raise lost
-    with Store(path, [_FORMAT_1, _FORMAT_2]).transaction() as database:
+    with Store(path, [_FORMAT_1, _FORMAT_2, _FORMAT_3]).transaction() as database:
         ledger = Ledger(database)
         if ledger.has_lost(logged_statistics(folder)):
             raise lost

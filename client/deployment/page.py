@@ -37,6 +37,7 @@ def _page(site: Site, source: Source, summary: Reply, file: Path, *, brief: bool
             f"What would leave in each training round ({study.rounds} in a run)", _meanings(ClassMeans)
         )
     yield from _section("With every message", _meanings(Header))
+    yield from _section("What comes back", _returned(site))
     yield from _section("What is withheld", _withheld(site, source, summary))
     yield from _section("Limits", _LIMITS if site.release else _EXACT_LIMITS)
     approval = [
@@ -62,6 +63,7 @@ _LIMITS = (
 _EXACT_LIMITS = (
     "Embeddings, recall and similarity summarise every column in use, shared or not.",
     "A mean reveals a trait that a whole class shares, and a covariance how often two traits go together.",
+    "The bridge's means tell roughly how many of a class have any three traits together.",
 )
 _SIGNATURE = "Approved by: ______________________   Date: ____________   Signature: ______________________"
 
@@ -75,6 +77,20 @@ def _section(title: str, lines: Iterable[str]) -> Iterator[str]:
 
 def _meanings(kind: type[ClassMeans] | type[Header]) -> list[str]:
     return [f"{name} ({meaning})" for name, meaning in fields_of(kind).items()]
+
+
+def _returned(site: Site) -> Iterator[str]:
+    if not site.study.returns_result:
+        yield "This study returns no result: only this site's weight, and the reason for it."
+        return
+    yield "This study returns a result: the other sites' statistics, pooled, with no site's name or weight."
+    yield "`fedcwan client --out RUN` fits this site's own model from it, here. That sends nothing."
+    if site.policy.epsilon is not None:
+        yield "This site's noisy statistics go into the result that the other sites get, at no further cost."
+    elif site.policy.share_exact:
+        yield "This site's exact statistics go into the result that the other sites get (--share-exact)."
+    else:
+        yield "This site's exact statistics stay out of the other sites' result. --share-exact lets them in."
 
 
 def _policy(site: Site) -> Iterator[str]:

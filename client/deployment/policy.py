@@ -12,7 +12,7 @@ from fedcwan.common.errors import InputError
 from fedcwan.common.limits import MAX_EPSILON, MIN_EPSILON, parse_epsilon
 from fedcwan.common.reading import ReadOptions
 
-FORMAT = 2
+FORMAT = 3
 POLICY_FILE = "policy.json"
 
 
@@ -24,6 +24,8 @@ class Policy(BaseModel):
     epsilon: float | None = Field(default=DEFAULTS.privacy.epsilon, ge=MIN_EPSILON, le=MAX_EPSILON)
     # Without a bound, the smallest group that is reported on. The mean of one row is the row.
     min_rows: int = Field(default=DEFAULTS.min_rows, ge=2)
+    # Without a bound, whether the statistics may go into the result that other sites get.
+    share_exact: bool = False
     # Training replies, over all runs together.
     max_rounds: int = Field(default=20, ge=1)
     # Columns that are dropped on reading.
@@ -42,12 +44,18 @@ class Policy(BaseModel):
             raise InputError(f"{path} is not a policy ({where}{fault['msg']}). Correct it.") from None
 
     def amended(
-        self, epsilon: str | None, min_rows: int | None, max_rounds: int | None, options: ReadOptions
+        self,
+        epsilon: str | None,
+        min_rows: int | None,
+        max_rounds: int | None,
+        share_exact: bool | None,
+        options: ReadOptions,
     ) -> Self:
         """What is not given stays as it was, so a command repeated without its options weakens nothing."""
         return type(self)(
             epsilon=self.epsilon if epsilon is None else parse_epsilon(epsilon),
             min_rows=min_rows or self.min_rows,
+            share_exact=self.share_exact if share_exact is None else share_exact,
             max_rounds=max_rounds or self.max_rounds,
             vetoed=tuple(sorted({*self.vetoed, *options.drop})),
             id=options.id or self.id,
@@ -58,6 +66,7 @@ class Policy(BaseModel):
         is_weaker = {
             "--epsilon": (self.epsilon or math.inf) > (other.epsilon or math.inf),
             "--min-rows": self.epsilon is None and self.min_rows < other.min_rows,
+            "--share-exact": self.epsilon is None and self.share_exact and not other.share_exact,
             "--drop": not set(self.vetoed) >= set(other.vetoed),
             "--id": other.id not in (None, self.id),
         }

@@ -1,7 +1,7 @@
 """A client's whole life: it answers whatever is due, through outages, until the verdict comes."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 from fedcwan.client.app import make_client_app
 from fedcwan.client.deployment.connection import Connection, UnreachableError
@@ -21,11 +21,10 @@ class WithdrawnError(StudyError):
     """The site sent an error code in place of a reply."""
 
 
-def take_part(site: Site, wait: float, say: Callable[[str], None]) -> None:
+def take_part(site: Site, wait: float, say: Callable[[str], None]) -> Verdict:
     """Gives up once the server has been out of reach for `wait` seconds on end."""
     with Connection(site.kit) as connection:
-        verdict = _serve(site, connection, wait, say)
-    show_receipt(site, verdict, say)
+        return _serve(site, connection, wait, say)
 
 
 def _serve(site: Site, connection: Connection, wait: float, say: Callable[[str], None]) -> Verdict:
@@ -70,7 +69,8 @@ def _serve(site: Site, connection: Connection, wait: float, say: Callable[[str],
             return verdict
 
 
-def show_receipt(site: Site, verdict: Verdict, say: Callable[[str], None]) -> None:
+def show_receipt(site: Site, verdict: Verdict, say: Callable[[str], None], result: Iterable[str]) -> None:
+    """`result` holds lines on what the site got back."""
     history = site.history()
     totals = history.totals
     say(
@@ -81,4 +81,6 @@ def show_receipt(site: Site, verdict: Verdict, say: Callable[[str], None]) -> No
         f"  Every value that left is in {site.folder / LOG_FILE}.\n"
         f"  Weight given to this site: {verdict.weight:.2f}. {verdict.reason.sentence}"
     )
+    for line in result:
+        say(f"  {line}")
     site.close()

@@ -5,11 +5,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from fedcwan.client.bridge_means import UnitMeans
 from fedcwan.client.deployment.disclosure import LOG_FILE, log_message
 from fedcwan.client.deployment.ledger import LEDGER_FILE, Ledger, Totals, open_ledger
 from fedcwan.client.deployment.policy import Policy
-from fedcwan.client.privacy import secure_noise, seeded_noise
-from fedcwan.client.private_summary import private_summary
+from fedcwan.client.privacy import Noise, secure_noise, seeded_noise
+from fedcwan.client.private_summary import Release, private_release, private_units
+from fedcwan.client.private_units import Reserve
 from fedcwan.client.source import ExactSource, PrivateSource, Source
 from fedcwan.common.deployment.kits import SiteKit
 from fedcwan.common.deployment.store import data_digest, digest_of
@@ -18,7 +20,9 @@ from fedcwan.common.matching import check_site
 from fedcwan.common.messages import (
     PROTOCOL_VERSION,
     REPLIES,
+    VERDICTS,
     Acknowledgement,
+    ClassMeans,
     ErrorCode,
     Failure,
     Header,
@@ -26,6 +30,7 @@ from fedcwan.common.messages import (
     Reply,
     Request,
     SummaryRequest,
+    TrainRequest,
     Verdict,
 )
 from fedcwan.common.reading import ReadOptions, read_site
@@ -82,28 +87,33 @@ class Site:
     @cached_property
     def _basis(self) -> str:
         study, policy = self.study.model_dump_json(), self.policy
-        protection = policy.min_rows if policy.epsilon is None else (policy.epsilon, self.data.people)
+        exact = policy.min_rows, policy.share_exact
+        protection = exact if policy.epsilon is None else (policy.epsilon, self.data.people)
         return digest_of(PROTOCOL_VERSION, data_digest(self.data), study, protection)
 
     @cached_property
-    def release(self) -> PrivateSummary | None:
+    def release(self) -> Release | None:
         """None if the bound is lifted. The noise is drawn once for a basis, and is on the disk before use."""
         if (epsilon := self.policy.epsilon) is None:
             return None
         with open_ledger(self.folder) as ledger:
             stored = ledger.release(self._basis)
         if stored is None:
-            noise = secure_noise if self.seed is None else seeded_noise(self.seed)
-            drawn = to_bytes(private_summary(self.data, self.study, epsilon, noise), self.study)
+            summary, reserve = private_release(self.data, self.study, epsilon, self._noise(0))
+            drawn = to_bytes(summary, self.study), reserve and reserve.to_bytes()
             with open_ledger(self.folder) as ledger:
-                ledger.keep_release(self._basis, epsilon, drawn)
+                ledger.keep_release(self._basis, epsilon, *drawn)
                 stored = ledger.release(self._basis) or drawn
-        return from_bytes(stored, self.study, [PrivateSummary])
+        reserve = Reserve.from_bytes(stored[1]) if stored[1] else None
+        return Release(from_bytes(stored[0], self.study, [PrivateSummary]), reserve)
+
+    def _noise(self, stream: int) -> Noise:
+        return secure_noise if self.seed is None else seeded_noise(self.seed + stream)
 
     @property
     def digest(self) -> str:
         """What a data officer approves: the data, the study, its server, the policy and the noise."""
-        noisy = self.release and to_bytes(self.release, self.study)
+        noisy = self.release and to_bytes(self.release.summary, self.study)
         return digest_of(
             self._basis, self.kit.name, self.kit.fingerprint, self.policy.model_dump_json(), noisy
         )
@@ -137,9 +147,10 @@ class Site:
         with open_ledger(self.folder) as ledger:
             if approved is None and ledger.needs_approval(self._basis):
                 raise InputError(
-                    "The data, the study, --epsilon or --min-rows have changed since this site last sent "
-                    "statistics, and sending others discloses more. Nothing was sent. Go back to the earlier "
-                    "file and options, or run `fedcwan check` and approve the change with --approved DIGEST."
+                    "The data, the study, --epsilon, --min-rows or --share-exact have changed since this "
+                    "site last sent statistics, and sending others discloses more. Nothing was sent. "
+                    "Go back to the earlier file and options, or run `fedcwan check` and "
+                    "approve the change with --approved DIGEST."
                 )
             checked = ledger.checked and Policy.model_validate_json(ledger.checked)
             if approved is None and checked and (weaker := self.policy.weaker_options(checked)):
@@ -161,8 +172,12 @@ class Site:
 
     def source(self, secret: int) -> Source:
         if self.release is not None:
-            return PrivateSource(self.release, self.study, secret)
-        return ExactSource(self.data, self.study, secret, self.policy.min_rows)
+            return PrivateSource(
+                private_units(self.data, self.study, self.release, self._noise(1)), self.study, secret
+            )
+        return ExactSource(
+            self.data, self.study, secret, self.policy.min_rows, may_be_pooled=self.policy.share_exact
+        )
 
     def answer(self, header: Header, request: Request) -> Reply:
         source = self._source
@@ -171,7 +186,8 @@ class Site:
             if ledger.basis != self._basis:
                 raise StudyError(f"Another client has taken over {self.folder}, with other data.")
             if isinstance(request, Verdict):
-                ledger.set_verdict(to_bytes(request, self.study))
+                ledger.set_verdict(stored := to_bytes(request, self.study))
+                ledger.keep_result(self.study.id, stored)
                 return Acknowledgement()
             ledger.set_verdict(None)
             try:
@@ -192,11 +208,17 @@ class Site:
                 "runs. To take part in another run, allow more with --max-rounds."
             )
         source.first_layer = ledger.layer_after(round_number - 1)
+        if isinstance(source, PrivateSource):
+            source.units.measured.clear()
+            for bridge, stored in ledger.bridged.items():
+                source.units.measured[bridge] = UnitMeans.of(from_bytes(stored, self.study, [ClassMeans]))
         reply = source.answer(round_number, request)
         if isinstance(reply, Failure):
             self.failure = f"No class has the {self.policy.min_rows} rows that the policy asks for."
         else:
-            ledger.add(round_number, key, to_bytes(reply, self.study), source.first_layer)
+            is_spent = isinstance(reply, ClassMeans) and reply.unit_noise.any()
+            spent_on = request.bridge.digest if is_spent and isinstance(request, TrainRequest) else None
+            ledger.add(round_number, key, to_bytes(reply, self.study), source.first_layer, spent_on)
         return reply
 
     def failed(self, error: Exception) -> None:
@@ -215,7 +237,14 @@ class Site:
     def verdict(self) -> Verdict | None:
         """One whose receipt has not been shown yet."""
         with open_ledger(self.folder) as ledger:
-            return from_bytes(stored, self.study, [Verdict]) if (stored := ledger.verdict) else None
+            return from_bytes(stored, self.study, VERDICTS) if (stored := ledger.verdict) else None
+
+    @property
+    def last_result(self) -> Verdict | None:
+        with open_ledger(self.folder) as ledger:
+            return (
+                from_bytes(stored, self.study, VERDICTS) if (stored := ledger.result(self.study.id)) else None
+            )
 
     def close(self) -> None:
         with open_ledger(self.folder) as ledger:

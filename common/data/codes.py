@@ -81,6 +81,14 @@ class TableCoding(NamedTuple):
     def __call__(self, values: Floats) -> Floats:
         return self.coding(_variables(values, self.category_counts, self.gapped))
 
+    @property
+    def code_columns(self) -> Ints:
+        """The column behind each code."""
+        counts = self.category_counts
+        columns = [np.flatnonzero(counts == 0), np.arange(len(counts)).repeat(counts), self.gapped]
+        variables = np.concatenate(columns)
+        return np.concatenate([variables, variables[self.coding.bent]])
+
 
 def indicators(values: Floats, category_counts: Ints) -> Floats:
     """Returns the numbers, then a 0/1 column for each category. Gaps stay NaN."""

@@ -4,6 +4,7 @@ from enum import Enum
 
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.errors import StudyError
+from fedcwan.common.messages import MOST_UNITS
 from fedcwan.common.study import Study
 
 VERSION_HEADER = "fedcwan-protocol"
@@ -16,7 +17,7 @@ CLOCK_TOLERANCE_SECONDS = 300
 def size_limit(study: Study) -> int:
     """The most bytes that either side reads of one body: more than the study's largest message."""
     classes, measures = len(study.classes), len(study.measure_columns)
-    return 2**20 + 16 * (classes + 1) * (classes + measures + DEFAULTS.embedding_width)
+    return 2**20 + 16 * (classes + 1) * (classes + measures + DEFAULTS.embedding_width + MOST_UNITS)
 
 
 class Refusal(Enum):

@@ -17,7 +17,7 @@ from fedcwan.common.deployment.store import digest_of
 from fedcwan.common.errors import InputError
 from fedcwan.common.study import Study
 
-FORMAT = 1
+FORMAT = 2
 MAX_KIT_BYTES = 100_000_000
 _ADDRESS = re.compile(r"(?:\[(?P<ipv6>[^]]+)\]|(?P<host>[^:]+))(?::(?P<port>[0-9]{1,5}))?")
 _HOST_NAME = re.compile(r"([a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?\.)*(?![0-9]+$)[a-z0-9][a-z0-9-]{0,62}")

@@ -10,7 +10,7 @@ from fedcwan.common.wire import RUN_ID
 from fedcwan.server.deployment.checkpoint import Checkpoint
 from fedcwan.server.deployment.fleet_grid import FleetGrid
 from fedcwan.server.exchange import GridPartners
-from fedcwan.server.partners import Absence, Answer
+from fedcwan.server.partners import REVOKED, Absence, Answer
 
 # The result is safe by then, so a site that has gone is not waited for long.
 VERDICT_SECONDS = 30
@@ -56,7 +56,8 @@ class Attendance:
         absences = {name: answer for name, answer in answers.items() if isinstance(answer, Absence)}
         for name, absence in absences.items():
             self.grid.dismiss(name)
-            self.say(f"{name} is absent. {absence.reason}")
+            is_kept = round_number > 0 and absence.reason != REVOKED
+            self.say(f"{name} is absent. {absence.reason}{' Its summary still counts.' * is_kept}")
         count = f"{len(answers) - len(absences)} of {len(self.names)} sites answered"
         self.say(f"Round {round_number} of {self.study.rounds}: {count}{origin}.")
         return {name: answers[name] for name in requests}
@@ -86,7 +87,7 @@ class Attendance:
 
     def _explain(self, name: str, absence: Absence) -> Absence:
         if name not in self.grid.roster():
-            return Absence("Its key was revoked.")
+            return Absence(REVOKED)
         if refusal := self.grid.refusals.get(name):
             return Absence(f"{absence.reason.removesuffix('.')}: its call was refused ({refusal.summary}).")
         return absence

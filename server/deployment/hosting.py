@@ -2,22 +2,20 @@
 
 import ipaddress
 import socket
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
-from fedcwan.common.arrays import Floats
 from fedcwan.common.deployment.fleet import size_limit
 from fedcwan.common.deployment.kits import Address, ServerKit
 from fedcwan.common.errors import InputError
-from fedcwan.common.progress import Progress, silent
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.wire import context_of
 from fedcwan.server.deployment.attendance import Attendance
 from fedcwan.server.deployment.authority import expiry_of
 from fedcwan.server.exchange import SERVER_NODE_ID
-from fedcwan.server.outcome import Outcome
 
 
 class LiveKit:
@@ -50,20 +48,11 @@ def describe_listener(kit: ServerKit, sockets: Sequence[socket.socket]) -> Itera
         yield "Only this machine can reach that. For sites elsewhere, give --bind."
 
 
-def host_study(
-    target: SiteData,
-    attendance: Attendance,
-    seed: int,
-    deliver: Callable[[Outcome], None],
-    progress: Progress = silent,
-    device: str = "cpu",
-    class_shares: Floats | None = None,
-    secret: int | None = None,
-) -> None:
+def host_study(target: SiteData, attendance: Attendance, **settings: Any) -> None:
+    """`settings` are the further fields of `Hosting`."""
     # Imported here, so that sites can join while torch loads.
-    from fedcwan.server.app import Hosting, make_server_app
+    from fedcwan.server.app import make_server_app
+    from fedcwan.server.federation import Hosting
 
-    hosting = Hosting(
-        target, attendance.study, attendance, seed, deliver, progress, device, class_shares, secret
-    )
+    hosting = Hosting(target, attendance.study, attendance, **settings)
     make_server_app(lambda grid, context: hosting)(attendance.grid, context_of(SERVER_NODE_ID))

@@ -1,20 +1,17 @@
 """The STUDY folder: a kit for each party, and a note for the IT departments."""
 
-import re
 import secrets
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from fedcwan.common.deployment.fleet import size_limit
 from fedcwan.common.deployment.kits import Address, ServerKit
 from fedcwan.common.errors import InputError
-from fedcwan.common.limits import MAX_SOURCES
-from fedcwan.common.study import Study
+from fedcwan.common.study import Study, check_site_name
 from fedcwan.server.deployment.authority import enrol, expiry_of, found_study, revoke
 
 SERVER_KIT = "server.kit"
 IT_NOTE = "note-for-IT.txt"
-_SITE_NAME = re.compile(r"\w([\w .-]{0,48}\w)?")
 
 
 def create_study(
@@ -36,7 +33,7 @@ def create_study(
                 f"or address here, and `--bind {address.host}` to `fedcwan server`."
             )
     for index, name in enumerate(names):
-        _check_name(name, names[:index])
+        check_site_name(name, names[:index])
     server = found_study(study.model_copy(update={"id": secrets.token_hex(16)}), addresses, days)
     server = server.model_copy(update={"reading": {option: tuple(reading[option]) for option in reading}})
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -46,7 +43,7 @@ def create_study(
 
 def add_site(folder: Path, name: str) -> None:
     server = ServerKit.load(folder / SERVER_KIT)
-    _check_name(name, server.sites)
+    check_site_name(name, server.sites)
     _enrol_all(folder, server, [name])
 
 
@@ -65,21 +62,9 @@ def _enrol_all(folder: Path, server: ServerKit, names: Sequence[str]) -> ServerK
     return server
 
 
-def _check_name(name: str, others: Collection[str]) -> None:
-    # Some file systems ignore case.
-    if not _SITE_NAME.fullmatch(name) or name.casefold() in ("server", "target"):
-        raise InputError(
-            f"{name!r} cannot name a site. Use up to 50 letters, digits, hyphens, dots or spaces, "
-            "and any name but 'server' and 'target'."
-        )
-    if name.casefold() in map(str.casefold, others):
-        raise InputError(f"The study already has a site {name!r}. Choose another name, or revoke it first.")
-    if len(others) >= MAX_SOURCES:
-        raise InputError(f"A study can have {MAX_SOURCES} sites. Merge small sites, or use fewer.")
-
-
 def describe_kits(study: Study) -> Iterator[str]:
     """Every name from the target's file that a partner gets to see."""
+    yield f"Each site gets back {'a pooled result' if study.returns_result else 'only its weight'}."
     yield f"Every kit holds these names from your file, and nothing else of it. Rounds: {study.rounds}."
     yield f"  Classes: {', '.join(study.classes)}"
     columns = study.shared_columns

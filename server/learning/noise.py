@@ -4,10 +4,10 @@ import numpy as np
 
 from fedcwan.common.arrays import Flags, Floats
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import AnySummary, PrivateSummary
+from fedcwan.common.messages import AnySummary, NoisySummary
 
 
-def shows_rows(summary: PrivateSummary) -> bool:
+def shows_rows(summary: NoisySummary) -> bool:
     """Returns whether its count is more than noise. If not, its sums would pass for a larger site's."""
     noise = summary.count_noise * np.sqrt(len(summary.row_counts))
     return bool(summary.row_counts.sum() > DEFAULTS.vetting.significant_score * noise)
@@ -16,7 +16,7 @@ def shows_rows(summary: PrivateSummary) -> bool:
 def shown_classes(summary: AnySummary) -> Flags:
     """Returns which of its classes the site surely has. It is taken to have the two largest."""
     counts = summary.row_counts
-    if not isinstance(summary, PrivateSummary):
+    if not isinstance(summary, NoisySummary):
         return np.ones(len(counts), dtype=bool)
     least = DEFAULTS.privacy.count_score * summary.count_noise
     return np.asarray(counts >= min(least, np.sort(counts)[-2:][0]))

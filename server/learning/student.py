@@ -10,7 +10,7 @@ from fedcwan.server.forest import Forest
 from fedcwan.server.learning.shares import ABSENT, intercepts_for
 from fedcwan.server.learning.target import Target
 from fedcwan.server.learning.teacher import Lesson
-from fedcwan.server.model import Layer, Linear, Model
+from fedcwan.server.model import Bridged, Layer, Linear, Model
 
 
 def distil(target: Target, lesson: Lesson) -> Model:
@@ -22,11 +22,16 @@ def distil(target: Target, lesson: Lesson) -> Model:
     preparation, (weight, bias, _) = target.preparation, lesson.linear
     # The weights of features that only a few rows use would list those rows' words. Others stand in for them.
     is_kept = ~are_seldom_used(target.encoded, 0 if target.is_table else DEFAULTS.min_rows)[:, None]
-    lost = 0 * target.codes if is_kept.all() else target.codes_from(~is_kept)
+    design, bridged = lesson.advice.design(target.codes), None
+    lost = 0 * design if is_kept.all() else target.codes_from(~is_kept)
     if lesson.propagated is not None or lost.any():
         goals = lost @ weight + (0 if lesson.propagated is None else lesson.propagated)
-        solution, intercepts = _imitate(target.codes - lost, target, goals, lesson.logits)
+        solution, intercepts = _imitate(design - lost, target, goals, lesson.logits)
         weight, bias = weight + solution, bias + intercepts
+    if (lift := lesson.advice.lift) is not None:
+        weight, mixing = np.split(weight, [target.codes.shape[1]])
+        weight, on_units, units = weight + lift.on_codes @ mixing, lift.on_units @ mixing, lift.units
+        bridged = Bridged(units.ranks, units.compact, Layer(on_units, -units.centre @ on_units, "linear"))
     weight, bias, _ = own = target.unscaled(Layer(weight, bias, "linear"))
     forest, on_encoded = None, list[tuple[Floats, Floats]]()
     if target.coding is None:
@@ -42,7 +47,7 @@ def distil(target: Target, lesson: Lesson) -> Model:
     shortcut = Layer(sums[0], sums[1], "linear") if sums else None
     linear = None if target.coding is None else Linear(target.coding, own)
     encoding = replace(preparation, centre=None, axes=None)
-    return Model(target.data.layout, target.study.classes, encoding, (), shortcut, forest, linear)
+    return Model(target.data.layout, target.study.classes, encoding, (), shortcut, forest, linear, bridged)
 
 
 def _imitate(design: Floats, target: Target, propagated: Floats, logits: Floats) -> tuple[Floats, Floats]:

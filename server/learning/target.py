@@ -26,6 +26,7 @@ class Target:
         self._all_labels = class_indices(data, study)
         self.sample, further = self._draw(rng)
         sampled = data if len(self.sample) == len(data.labels) else replace(data, ids=None).take(self.sample)
+        self.sampled = sampled
         self.labels = self._all_labels[self.sample]
         self.label_counts = np.bincount(self.labels[self.labels >= 0], minlength=len(study.classes))
         self.by_class = are_picked_by_class(self.label_counts, len(self._all_labels))
@@ -45,6 +46,8 @@ class Target:
         self.codes: Floats = (codes - self._centre) / self._unit
         shared = SharedCodes(sampled, study, self.codes) if study.shared_columns else None
         self.shared = shared if shared is not None and len(shared.indices) else None
+        # Rules on three columns can say little of features, or of a table too wide for its own codes.
+        self.can_bridge = bool(self.shared and self.shared.is_table and self.coding)
 
     def _draw(self, rng: np.random.Generator) -> tuple[Ints, Ints]:
         """The sample, and further labelled rows for the experts."""

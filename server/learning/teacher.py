@@ -11,6 +11,7 @@ from fedcwan.common.defaults import DEFAULTS
 from fedcwan.server.learning.blend import Opinion, fit_blend, spread_of
 from fedcwan.server.learning.consensus import Gaussian
 from fedcwan.server.learning.experts import Classifier, Expert, experts_for
+from fedcwan.server.learning.nonlinear import Effects, Lift
 from fedcwan.server.learning.posterior import Fit, Posterior
 from fedcwan.server.learning.propagation import Propagation
 from fedcwan.server.learning.separation import clusters, neighbour_agreement, separation
@@ -41,6 +42,13 @@ class Advice:
     calibration_slope: float = 1.0
     # How many times more probable the columns' correlations make it that the partners are unrelated.
     doubt: float = 1.0
+    # What the rounds teach beyond the linear codes, and the same as further codes, one for each class.
+    effects: Effects | None = None
+    lift: Lift | None = None
+
+    def design(self, codes: Floats) -> Floats:
+        """Returns the codes that the consensus is of."""
+        return codes if self.lift is None else np.hstack([codes, self.lift(codes)])
 
 
 @dataclass(frozen=True)
@@ -49,7 +57,7 @@ class Lesson:
     logits: Floats
     # Of the teacher's checked rows.
     held_out: Floats
-    # The weighted parts of `logits`: a layer on the target's codes, the graph's logits, and the experts.
+    # The weighted parts of `logits`: a layer on the advice's design, the graph's logits, and the experts.
     linear: Layer
     propagated: Floats | None
     experts: tuple[tuple[float, Classifier], ...]
@@ -106,7 +114,7 @@ class Teacher:
         return bool(losses.sum() > max(VETTING.significant_score * error, -np.log(VETTING.fault_probability)))
 
     def teach(self, advice: Advice) -> Lesson:
-        advice = replace(advice, shares=self._shares(advice))
+        advice = self._lifted(replace(advice, shares=self._shares(advice)))
         first, mixture, fit = self._first_opinions(advice)
         opinions = first + [opinion for opinion, _ in self._experts]
         # The target's own labels soon show better than the partners how sure it may be.
@@ -141,6 +149,18 @@ class Teacher:
             following=fit.following if fit else 0.0,
         )
 
+    def _lifted(self, advice: Advice) -> Advice:
+        """Returns the advice with the rounds' logits as further codes, which labels can correct too."""
+        if advice.effects is None or (consensus := advice.consensus) is None:
+            return advice
+        mean, unit = advice.calibration_slope * consensus.mean, np.sqrt(consensus.scale)
+        lift = advice.effects.lift(self._target, self._target.codes @ mean, advice.shares)
+        contrasts = np.eye(mean.shape[1]) - 1 / mean.shape[1]
+        covariance = (lift.factor * advice.calibration_slope) ** 2 * consensus.covariance
+        covariance = np.pad(covariance, (0, len(contrasts)))
+        consensus = Gaussian(np.vstack([lift.factor * mean, unit * contrasts]), covariance, consensus.scale)
+        return replace(advice, consensus=consensus, calibration_slope=1.0, lift=lift.scaled(1 / unit))
+
     def row_weights(self, logits: Floats) -> Floats:
         """Returns weights with mean 1 that give the checked rows the class shares of all rows."""
         if not (self._by_class and len(self.checked)):
@@ -161,14 +181,13 @@ class Teacher:
             return [self._opinion(graph_logits)._replace(is_graph=True)], np.ones(1), None
         by_class = self._by_class or (self.given_shares is not None and not np.isnan(self.given_shares).any())
         by_class = by_class or are_known_cases(self._counts, advice.shares)
-        posterior = Posterior(
-            self._target.codes, advice.shares, advice.consensus, by_class=by_class, doubt=advice.doubt
-        )
+        codes = advice.design(self._target.codes)
+        posterior = Posterior(codes, advice.shares, advice.consensus, by_class=by_class, doubt=advice.doubt)
         fits = []
 
         def posterior_logits(labels: Ints) -> Floats:
             fits.append(posterior.fit(labels))
-            priors[labels.tobytes()] = fits[-1].layer(self._target.codes)
+            priors[labels.tobytes()] = fits[-1].layer(codes)
             return priors[labels.tobytes()]
 
         linear = self._opinion(posterior_logits)

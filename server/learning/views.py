@@ -16,7 +16,7 @@ from fedcwan.common.arrays import Flags, Floats, Ints, class_averages, dense, is
 from fedcwan.common.components import principal_axes
 from fedcwan.common.data.shared_codes import SharedVariables, are_wide, unit_features
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import AnySummary, PrivateSummary
+from fedcwan.common.messages import AnySummary, NoisySummary, PooledResult
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
 from fedcwan.server.learning.noise import shown_classes, shows_rows, telling_classes
@@ -158,14 +158,15 @@ class SharedCodes:
         moments = Moments(
             summary.classes.astype(np.intp), summary.row_counts.astype(float), places, means, within
         )
-        return self._with_noise(moments, summary, theirs) if isinstance(summary, PrivateSummary) else moments
+        return self._with_noise(moments, summary, theirs) if isinstance(summary, NoisySummary) else moments
 
-    def _with_noise(self, moments: Moments, summary: PrivateSummary, theirs: Ints) -> Moments | None:
+    def _with_noise(self, moments: Moments, summary: NoisySummary, theirs: Ints) -> Moments | None:
         noise = summary.sum_noise[theirs].astype(float)
         if not noise.any() or not shows_rows(summary):
             return None
         is_wide = are_wide(self._study, summary.codes)
-        units = self._feature_spreads[moments.places] if is_wide else 1
+        is_raw = not summary.is_standardised if isinstance(summary, PooledResult) else is_wide
+        units = self._feature_spreads[moments.places] if is_raw else 1
         moments = replace(
             moments,
             means=moments.means / units,
@@ -234,7 +235,7 @@ class SharedCodes:
             if between_noise.any():
                 chance += np.diag(np.linalg.inv(ridged)) @ between_noise / len(between[1:])
             stand_in = _within_from_total(total, ridged, between, chance)
-            within = stand_in if within is None else _nearest_covariance(own * within + (1 - own) * stand_in)
+            within = stand_in if within is None else nearest_covariance(own * within + (1 - own) * stand_in)
         assert within is not None
         shrinkage = own * MODEL.shrinkage + (1 - own) * MODEL.stand_in_shrinkage
         shrinkage = shrinkage if self.is_table else MODEL.feature_shrinkage
@@ -250,10 +251,10 @@ def _within_from_total(total: Floats, ridged: Floats, between: Floats, chance: f
     ratios, axes = np.linalg.eigh(between @ np.linalg.solve(ridged, between.T))
     explained = np.clip(ratios - chance, 0, 1)
     factor = (axes * np.sqrt(explained / np.maximum(ratios, 1e-12))).T @ between
-    return _nearest_covariance(total - factor.T @ factor)
+    return nearest_covariance(total - factor.T @ factor)
 
 
-def _nearest_covariance(matrix: Floats) -> Floats:
+def nearest_covariance(matrix: Floats) -> Floats:
     sizes, directions = np.linalg.eigh(matrix)
     return np.asarray(directions * sizes.clip(0) @ directions.T)
 

@@ -89,6 +89,16 @@ def accuracy(audit: Audit) -> str:
     )
 
 
+def bridge(audit: Audit) -> str:
+    """What the rounds taught."""
+    if (found := audit.bridge) is None:
+        return "The rounds taught no threshold or interaction of the shared columns."
+    return (
+        "The partners also taught thresholds and interactions of the shared columns, which make up "
+        f"{found.share:.0%} of the variation in the model's log odds."
+    )
+
+
 def is_pooled(audit: Audit) -> bool:
     return audit.method != "federated"
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fedcwan.common.arrays import Floats, Ints
-from fedcwan.common.messages import AnySummary, PrivateSummary, ReasonCode
+from fedcwan.common.messages import AnySummary, NoisySummary, ReasonCode
 from fedcwan.server.audit import ColumnFinding, Evidence
 from fedcwan.server.learning.noise import shown_classes
 from fedcwan.server.learning.views import Moments, View
@@ -15,6 +15,8 @@ from fedcwan.server.learning.views import Moments, View
 class Findings:
     summary: AnySummary
     is_believed: bool = True
+    # What it reports on the shared columns.
+    offer: Moments | None = None
     # What is left to use of its shared columns.
     moments: Moments | None = None
     view: View | None = None
@@ -39,7 +41,7 @@ class Findings:
 
     @property
     def is_private(self) -> bool:
-        return isinstance(self.summary, PrivateSummary)
+        return isinstance(self.summary, NoisySummary)
 
     def flag(self, code: ReasonCode, sentence: str | None = None) -> None:
         self.flags[code] = sentence or code.sentence

@@ -7,7 +7,7 @@ import numpy as np
 
 from fedcwan.common.arrays import Floats, Ints, unit_rows
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import AnySummary, PrivateSummary
+from fedcwan.common.messages import AnySummary, NoisySummary
 
 VETTING = DEFAULTS.vetting
 
@@ -48,7 +48,7 @@ def judge_geometry(
     for name, (agreement, score) in with_target.items():
         can_judge = len(np.intersect1d(summaries[name].classes, target_classes)) >= VETTING.geometry_classes
         # Noise scrambles a geometry too.
-        is_clear = not isinstance(own_summary := summaries[name], PrivateSummary) or own_summary.skill > 0.9
+        is_clear = not isinstance(own_summary := summaries[name], NoisySummary) or own_summary.skill > 0.9
         is_scrambled = (
             can_judge
             and is_clear

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedcwan.common.arrays import Ints
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import AnySummary, PrivateSummary
+from fedcwan.common.messages import AnySummary, NoisySummary
 from fedcwan.server.learning.noise import shown_classes
 
 # A code's variance is about 1 at most.
@@ -16,7 +16,7 @@ def skill_of(summary: AnySummary) -> tuple[float, float]:
 
     A private site has no recall, and gives the part of its classes' differences that is not chance.
     """
-    if isinstance(summary, PrivateSummary):
+    if isinstance(summary, NoisySummary):
         return summary.skill, summary.skill_score if summary.skill else 0.0
     if (count := len(summary.classes)) < 2:
         return 0.0, 0.0
@@ -28,7 +28,7 @@ def skill_of(summary: AnySummary) -> tuple[float, float]:
 
 def recognised_classes(summary: AnySummary) -> Ints:
     """Returns the classes whose recall is significantly above chance."""
-    if isinstance(summary, PrivateSummary):
+    if isinstance(summary, NoisySummary):
         return np.asarray(summary.classes[shown_classes(summary)])
     chance = 1 / len(summary.classes)
     scores = (summary.recall - chance) / np.sqrt(chance * (1 - chance) / summary.row_counts)
@@ -37,7 +37,7 @@ def recognised_classes(summary: AnySummary) -> Ints:
 
 def is_plausible(summary: AnySummary) -> bool:
     """Returns whether the figures are ones that some rows could have. With noise, any means are."""
-    if isinstance(summary, PrivateSummary):
+    if isinstance(summary, NoisySummary):
         return _is_covariance(summary.similarity)
     shares = summary.row_counts / summary.row_counts.sum(dtype=float)
     variances = shares @ np.square(summary.code_means, dtype=float)

@@ -1,7 +1,7 @@
 """Puts each source to the tests in turn. A source is believed until there is evidence against it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.special import ndtri
@@ -11,6 +11,7 @@ from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.messages import AnySummary, ReasonCode
 from fedcwan.common.reading.names import listed
 from fedcwan.server.audit import ColumnFinding
+from fedcwan.server.learning.bridge import Measurement
 from fedcwan.server.learning.consensus import Pool, typical_scale
 from fedcwan.server.learning.target import Target
 from fedcwan.server.learning.views import Moments, SharedCodes
@@ -32,6 +33,8 @@ class Vetted:
     sources: dict[str, Findings]
     # Two groups of sources that contradict each other, and were both left out.
     tie: tuple[list[str], list[str]] | None = None
+    # Of each source without a grave fault: its usable classes, and its usable measures of the study.
+    offers: dict[str, tuple[Moments, Ints]] = field(default_factory=dict)
 
     def overrule(self, *, for_noise: bool) -> None:
         sentence = "The target differs so much that its own labels do better alone. That is no fault."
@@ -42,13 +45,18 @@ class Vetted:
                 source.exclude(ReasonCode.LESS_RELEVANT, None if for_noise else sentence)
 
 
-def vet(summaries: Mapping[str, AnySummary], target: Target, alone: Floats | None) -> Vetted:
+def vet(
+    summaries: Mapping[str, AnySummary],
+    target: Target,
+    alone: Floats | None,
+    bridge: Measurement | None = None,
+) -> Vetted:
     """`alone` holds the soft labels that the target reaches by itself, if it can."""
     vetted = Vetted({name: Findings(summary) for name, summary in summaries.items()})
     for source in vetted.sources.values():
         _check_summary(source, target.shared)
     if (shared := target.shared) is not None:
-        _SharedColumns(vetted, target, shared).vet()
+        _SharedColumns(vetted, target, shared, bridge).vet()
     for source in vetted.sources.values():
         if source.is_believed and source.view is None:
             _check_skill(source)
@@ -68,7 +76,7 @@ def _check_summary(source: Findings, shared: SharedCodes | None) -> None:
     elif len(source.summary.classes) < 2:
         source.exclude(ReasonCode.THIN_EVIDENCE, "It reports on one class only, which teaches nothing.")
     elif shared is not None:
-        source.moments = shared.reported(source.summary)
+        source.offer = source.moments = shared.reported(source.summary)
 
 
 def _has_skill(source: Findings) -> bool:
@@ -119,7 +127,12 @@ def _check_geometry(sources: Mapping[str, Findings], own: Floats, labels: Ints) 
 
 
 class _SharedColumns:
-    def __init__(self, vetted: Vetted, target: Target, shared: SharedCodes) -> None:
+    def __init__(
+        self, vetted: Vetted, target: Target, shared: SharedCodes, bridge: Measurement | None
+    ) -> None:
+        self._bridge, self._labels = bridge, target.labels
+        # The sources whose classes differ clearly on the linear codes.
+        self._clear: list[str] = []
         self._vetted, self._shared, self._study = vetted, shared, target.study
         self._sources, self._width = vetted.sources, target.codes.shape[1]
         self._by_class = target.by_class
@@ -145,6 +158,10 @@ class _SharedColumns:
             self._sources[name].columns = self._column_findings(
                 self._sources[name], offer, verified.get(name, np.arange(0))
             )
+            # Classes that do not differ on the linear codes may yet differ on the bridge.
+            source = self._sources[name]
+            if usable := offer if source.lacks_signal else source.moments:
+                self._vetted.offers[name] = usable, self._shared.indices[usable.places]
 
     def _use(self, source: Findings, moments: Moments | None) -> None:
         source.moments = moments if moments and len(moments.places) else None
@@ -176,6 +193,12 @@ class _SharedColumns:
                 pool.add(views[name], -(name in clear))
                 odds[name] = min(signal_odds(views[name], pool.posterior()), bounds[name])
                 pool.add(views[name], name in clear)
+        self._clear = [name for name in views if odds[name] > FAULT]
+        detail = "The log odds that its classes differ on the bridge, beyond what the linear codes explain."
+        for name, own in (self._bridge.signals if self._bridge else {}).items():
+            if name in views:
+                self._sources[name].note("signal on the bridge", own, detail)
+                odds[name] = max(odds[name], own)
         # Where the shared columns leave it open, real labels are believed.
         weak = [name for name in views if odds[name] < _needed_odds(self._sources[name])]
         if len(weak) == len(views):
@@ -243,7 +266,12 @@ class _SharedColumns:
     def _check_classes(self) -> None:
         if not (views := {name: source.view for name, source in self._sources.items() if source.view}):
             return
-        sides = take_sides(views, self._labelled, len(self._study.classes), by_class=self._by_class)
+        labelled, bridge = self._labelled, self._bridge
+        if bridge and bridge.signals and not self._clear and views.keys() <= bridge.test.views.keys():
+            # Linear codes say nothing of these classes, so the bridge must tell which is which.
+            views, units = {name: bridge.test.views[name].view for name in views}, bridge.test.units
+            labelled = units.view(ours).view if (ours := units.labelled(self._labels)) else None
+        sides = take_sides(views, labelled, len(self._study.classes), by_class=self._by_class)
         detail = (
             "The log odds that its classes are swapped, judged by the other sites and the target's labels."
         )

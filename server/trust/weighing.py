@@ -6,8 +6,9 @@ import numpy as np
 
 from fedcwan.common.arrays import Floats, Ints
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import PrivateSummary, ReasonCode
+from fedcwan.common.messages import NoisySummary, ReasonCode
 from fedcwan.server.audit import DOWN_WEIGHTED_UNDER
+from fedcwan.server.learning.bridge import Measurement
 from fedcwan.server.learning.consensus import Gaussian, fit_consensus, leverage, own_scale, pooled
 from fedcwan.server.learning.propagation import pooled_similarity
 from fedcwan.server.learning.shares import partners_shares
@@ -29,7 +30,11 @@ class Weighing:
     """
 
     def __init__(
-        self, sources: Mapping[str, Findings], target: Target, given_shares: Floats | None = None
+        self,
+        sources: Mapping[str, Findings],
+        target: Target,
+        given_shares: Floats | None = None,
+        bridge: Measurement | None = None,
     ) -> None:
         self._sources = {name: source for name, source in sources.items() if source.is_believed}
         self._classes = classes_to_predict(target, list(self._sources.values()), given_shares)
@@ -38,7 +43,8 @@ class Weighing:
         skills = {name: skill_of(s.summary)[0] for name, s in self._sources.items() if s.view is None}
         worth = DEFAULTS.vetting.unshared_trust if self._views else 1.0
         trust = {name: worth * skill / max(skills.values()) for name, skill in skills.items()}
-        self._slope = 1.0
+        self._slope, self.taught_by = 1.0, tuple(self._views)
+        self._effects = bridge.effects(self.taught_by) if bridge and bridge.signals else None
         if self._views:
             consensus, views, self._dispersions = fit_consensus(
                 list(self._views.values()), len(self._classes)
@@ -107,13 +113,9 @@ class Weighing:
         ]
         noises = [getattr(source.summary, "count_noise", 0.0) for source in sources]
         similarity = pooled_similarity([source.summary for source in sources], weights, n_classes)
-        return (
-            Advice(
-                classes, partners_shares(sites, n_classes, noises), consensus, similarity, self._slope, doubt
-            )
-            if classes.sum() > 1
-            else None
-        )
+        shares = partners_shares(sites, n_classes, noises)
+        advice = Advice(classes, shares, consensus, similarity, self._slope, doubt, self._effects)
+        return advice if classes.sum() > 1 else None
 
 
 def _class_counts(sources: Sequence[Findings], labelled: Ints) -> Iterator[tuple[Ints, Floats]]:
@@ -126,6 +128,6 @@ def _class_counts(sources: Sequence[Findings], labelled: Ints) -> Iterator[tuple
         classes, counts = source.summary.classes, source.summary.row_counts.astype(float)
         is_faint = ~np.isin(classes, [*shown, *labelled, *source.dropped_classes])
         kept = np.isin(classes, source.class_counts[0]) | is_faint
-        if isinstance(source.summary, PrivateSummary):
+        if isinstance(source.summary, NoisySummary):
             counts = np.maximum(counts, source.summary.count_noise / 2)
         yield classes[kept], counts[kept]

@@ -11,7 +11,7 @@ import pandas as pd
 
 from fedcwan.cli import app
 from fedcwan.client.deployment.policy import Policy
-from fedcwan.client.deployment.session import take_part
+from fedcwan.client.deployment.session import show_receipt, take_part
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.messages import Header, TrainRequest
 from fedcwan.server.deployment.fleet_grid import FleetGrid
@@ -68,7 +68,10 @@ def await_port(port):
 
 
 def join(site, wait=PATIENCE_SECONDS):
-    return background(take_part, site, wait, lambda line: None)
+    def say(line):
+        pass
+
+    return background(lambda: show_receipt(site, take_part(site, wait, say), say, []))
 
 
 def serve(study, *options):
@@ -100,11 +103,14 @@ def train_request(study, seed):
         "discriminator": DEFAULTS.discriminator_width,
         "domain": 2,
         "study class": len(study.classes),
+        "bridge unit": 12,
+        "factor": 3,
     }
     arrays = {
         name: rng.normal(0, 0.1, [lengths[axis] for axis in spec.axes]).astype(spec.dtype)
         for name, spec in TrainRequest.specs().items()
     }
+    arrays["bridge_inputs"] = rng.integers(len(study.measure_columns), size=(12, 3), dtype=np.int32)
     return TrainRequest(steps=2, **arrays)
 
 

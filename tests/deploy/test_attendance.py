@@ -41,10 +41,12 @@ def test_sites_that_never_come_hang_or_fail_do_not_stop_the_others(make_study):
     good.result(PATIENCE_SECONDS)
     assert "No class has the 5 rows" in str(tiny.exception(PATIENCE_SECONDS))
     assert {source.name: source.reason for source in study.audit.sources if source.status == "absent"} == {
-        "hangs": "It did not answer in round 2 within 6 s.",
         "never": "It did not join within 4 s.",
         "tiny": "None of its classes has enough rows to be reported on.",
     }
+    hangs = study.audit.sources[1]
+    assert (hangs.dropped_out, hangs.weight > 0) == ("It did not answer in round 2 within 6 s.", True)
+    assert hangs.reason.endswith("Its summary is still used.")
 
 
 def test_without_a_quorum_nothing_is_asked_and_the_client_gives_up(make_study):
@@ -112,7 +114,9 @@ def test_a_run_that_cannot_succeed_is_not_replayed(study):
 
 def test_an_answer_is_replayed_only_for_the_request_that_it_answered(study):
     plan = study.kit.study
-    checkpoint = Checkpoint(study.folder, read_target(study.target, TableOptions(), study.kit), plan, seed=0)
+    checkpoint = Checkpoint(
+        study.folder, read_target(study.target, TableOptions(), study.kit)[0], plan, seed=0
+    )
     checkpoint.begin(start_over=False)
     asked, answers = {"north": SummaryRequest()}, {"north": Absence("It was away.")}
     for round_number in (0, 1):

@@ -4,6 +4,7 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from deploy.support import ask, edit, exact, join, serve, train_request
@@ -72,12 +73,14 @@ def test_exact_statistics_end_the_bound_on_their_rows(study, command):
     assert "no bound on rows whose exact statistics left" in command("check", "--epsilon", 4)[1]
 
 
-def test_whatever_the_server_sends_a_round_is_made_from_the_summary_alone(study):
+def test_whatever_the_server_sends_a_small_site_s_round_is_made_from_the_summary_alone(study):
     site, plan = study.site("north"), study.kit.study
     with open_ledger(site.folder) as ledger:
         secret = ledger.secret
-    rowless, request = PrivateSource(ask(site, 0, SummaryRequest()), plan, secret), train_request(plan, 0)
+    units = replace(site.source(secret).units, values=None, labels=None, noise=None)
+    request = train_request(plan, 0)
     request = request.model_copy(update={"second_weight": 2000 * request.second_weight})
+    rowless = PrivateSource(units, plan, secret)
     assert to_bytes(ask(site, 1, request), plan) == to_bytes(rowless.answer(1, request), plan)
 
 

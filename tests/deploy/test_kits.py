@@ -91,7 +91,7 @@ def test_the_server_reads_its_table_as_init_did(init, tmp_path):
     path = tmp_path / "target.csv"
     edit(path, lambda rows: rows.rename(columns={"label": "kind"}))
     kit = ServerKit.load(init("--site", "north", "--label", "kind", "--drop", "height") / "server.kit")
-    target = read_target(path, TableOptions(), kit)
+    target, _ = read_target(path, TableOptions(), kit)
     assert target.classes == kit.study.classes
     assert [column.name for column in target.layout.columns] == ["coat", "own0", "weight"]
     edit(path, lambda rows: rows.assign(kind=rows.kind.mask(rows.index == 20, "wolf")))
@@ -132,7 +132,7 @@ def test_an_address_reads_back_as_it_is_written(ip, port):
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [
-        ({"format": 2}, "newer fedcwan"),
+        ({"format": 99}, "newer fedcwan"),
         ({"role": "server"}, "is a server's kit"),
         ({"min_rows": 1}, "not a kit"),
         ({"secret": 7}, "not a kit"),

@@ -142,7 +142,9 @@ def test_bad_calls_are_refused_and_the_study_goes_on(make_study, monkeypatch):
         with refused(Refusal.DISMISSED):
             client.result(PATIENCE_SECONDS)
     assert revoked.exception(PATIENCE_SECONDS).refusal in (Refusal.REVOKED_KEY, Refusal.DISMISSED)
-    reasons = {source.name: source.reason for source in study.audit.sources if source.status == "absent"}
+    reasons = {
+        own.name: own.reason for own in study.audit.sources if own.status == "absent" or own.dropped_out
+    }
     expected = {name: how[3] for name, how in SPOILERS.items()} | {
         "revoked": "Its key was revoked",
         "meddler": "round 0 was for another site or round",

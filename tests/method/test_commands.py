@@ -74,7 +74,7 @@ def test_the_model_holds_nothing_per_row(demo):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "words"), [(b'format\\":2', b'format\\":9', "Upgrade"), (b"{", b"?", "damaged")]
+    ("old", "new", "words"), [(b'format\\":3', b'format\\":9', "Upgrade"), (b"{", b"?", "damaged")]
 )
 def test_a_damaged_or_newer_model_is_refused(demo, fedcwan, old, new, words):
     path = demo[0] / "model.safetensors"

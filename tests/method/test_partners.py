@@ -177,13 +177,17 @@ def test_a_liar_neither_takes_over_nor_gets_others_excluded():
     "change",
     [
         lambda reply: Failure(error=ErrorCode.INTERNAL),
-        lambda reply: ClassMeans(classes=reply.classes[1:], means=reply.means[1:], spreads=reply.spreads[1:]),
+        lambda reply: reply.model_copy(
+            update={key: getattr(reply, key)[1:] for key in ("classes", "means", "spreads", "unit_means")}
+        ),
     ],
 )
-def test_a_source_that_fails_in_training_loses_its_say(change):
+def test_a_source_that_fails_in_training_keeps_its_summary(change):
     reached, sources = tampered(lambda reply: change(reply) if isinstance(reply, ClassMeans) else reply)
-    assert (sources[2].status, sources[2].weight) == ("absent", 0)
-    assert reached == pytest.approx(accuracy(fit(X, few(Y, 3), GOOD), Y), abs=0.01)
+    whole, stayed = tampered(lambda reply: reply)
+    assert (sources[2].status, sources[2].weight) == ("used", pytest.approx(stayed[2].weight, abs=0.05))
+    assert sources[2].dropped_out in sources[2].reason
+    assert reached == pytest.approx(whole, abs=0.01)
 
 
 @settings(max_examples=25, deadline=None, derandomize=True, database=None)

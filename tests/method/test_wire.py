@@ -23,9 +23,11 @@ NETWORKS = {
     for layer in ("second", "classifier", "judge_hidden", "judge_output")
     for part in ("weight", "bias")
 }
-TO_SOURCE = [set(), NETWORKS | {"steps"}, {"weight", "reason"}]
+BRIDGE = {"bridge_inputs", "bridge_weight", "bridge_bias"}
+TO_SOURCE = [set(), NETWORKS | BRIDGE | {"steps"}, {"weight", "reason"}]
 SUMMARY = {"classes", "row_counts", "recall", "similarity", "codes", "code_means", "covariance"}
-TO_SERVER = [set(), SUMMARY, {"classes", "means", "spreads"}]
+UNITS = {"units", "unit_means", "unit_noise", "unit_covariance"}
+TO_SERVER = [set(), SUMMARY | {"may_be_pooled"}, UNITS | {"classes", "means", "spreads"}]
 NAMES = np.array(["sparrow", "heron", "kestrel"])
 
 
@@ -54,7 +56,7 @@ def test_only_the_listed_fields_cross_and_no_name_does():
     assert len(messages) == 8
     for to_server, fields in messages:
         assert set(fields) in (TO_SERVER if to_server else TO_SOURCE)
-        assert all(np.asarray(value).dtype.kind in "if" for value in fields.values())
+        assert all(np.asarray(value).dtype.kind in "ifb" for value in fields.values())
     for word in (*NAMES, "pressure", "reading a", "north"):
         assert word.encode() not in b"".join(sent)
 

@@ -3,12 +3,13 @@
 import numpy as np
 import pandas as pd
 import pytest
+from deploy.support import train_request
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
 
 from fedcwan.client.privacy import Budget, rho_of, secure_noise, seeded_noise, total_epsilon
-from fedcwan.client.private_summary import private_summary
+from fedcwan.client.private_summary import private_release, private_units
 from fedcwan.client.source import PrivateSource
 from fedcwan.common.errors import InputError
 from fedcwan.common.messages import PrivateSummary, SummaryRequest
@@ -16,6 +17,7 @@ from fedcwan.common.reading import ReadOptions, read_site
 from fedcwan.common.site_data import Column, Layout, SiteData
 from fedcwan.common.study import Study
 from fedcwan.common.wire import to_bytes
+from fedcwan.simulations.federated import source_of
 
 STUDY = Study(
     classes=("ill", "well", "dead"),
@@ -55,12 +57,17 @@ def cost_between(first, second, study, epsilon):
         costs.append(np.square((values - earlier) / scale).sum() / 2)
         return result
 
-    summaries = [
-        private_summary(data, study, epsilon, own) for data, own in ((first, record), (second, replay))
-    ]
+    def messages(data, own):
+        release = private_release(data, study, epsilon, own)
+        source = PrivateSource(private_units(data, study, release, own), study, 0)
+        # One bridge more than the budget is for, with thresholds as steep as the schema allows.
+        requests = [train_request(study, seed) for seed in range(3 * bool(release.reserve))]
+        requests = [own.model_copy(update={"bridge_weight": 2000 * own.bridge_weight}) for own in requests]
+        return [to_bytes(source.answer(1, request), study) for request in (SummaryRequest(), *requests)]
+
+    # So nothing of the rows reaches a message but through those results.
+    assert messages(first, record) == messages(second, replay)
     assert len(costs) == len(steps)
-    # So nothing of the rows reaches the summary but through those results.
-    assert to_bytes(summaries[0], study) == to_bytes(summaries[1], study)
     return sum(costs)
 
 
@@ -88,6 +95,18 @@ def test_one_person_moves_the_measurements_no_more_than_the_budget(
     assert cost_between(*tables, study, epsilon) <= rho_of(epsilon)
 
 
+@pytest.mark.parametrize("value", [0, np.nan, 1e30])
+def test_the_rounds_of_a_large_site_stay_within_the_budget(value):
+    rng, columns = np.random.default_rng(0), tuple(Column(name=str(index)) for index in range(4))
+    study = Study(classes=("a", "b"), shared_columns=columns)
+    values, labels = np.vstack([rng.normal(size=(3000, 4)), np.full(4, value)]), np.arange(3001) % 2
+    first, second = (
+        SiteData("north", values[:n], Layout(width=4), labels[:n], study.classes) for n in (3000, 3001)
+    )
+    assert private_release(first, study, 4, seeded_noise(0)).reserve
+    assert 0 < cost_between(first, second, study, 4) <= rho_of(4)
+
+
 @pytest.mark.parametrize("form", [np.asarray, sparse.csr_array])
 @pytest.mark.parametrize(("width", "classes"), [(8, 2), (80, 12)])
 @pytest.mark.parametrize("size", [0, 1e-30, 1, -3e38])
@@ -106,10 +125,11 @@ def test_the_same_holds_for_features(form, width, classes, size):
 @pytest.mark.parametrize("rows", [1, 4, 5, 40, 3000])
 def test_no_shape_and_no_error_depends_on_the_rows(tmp_path, rows):
     def shapes(lines, seed):
-        summary = private_summary(read(tmp_path / "north.csv", lines), STUDY, 4, seeded_noise(seed))
-        reply = PrivateSource(summary, STUDY, 0).answer(0, SummaryRequest())
+        source = source_of(read(tmp_path / "north.csv", lines), STUDY, 4, seed)
+        reply, means = source.answer(0, SummaryRequest()), source.answer(1, train_request(STUDY, 0))
         arrays = {name: getattr(reply, name).shape for name in PrivateSummary.specs()}
-        return arrays, reply.codes.tolist(), reply.classes.tolist(), len(to_bytes(reply, STUDY))
+        sizes = [len(to_bytes(message, STUDY)) for message in (reply, means)]
+        return arrays, reply.codes.tolist(), reply.classes.tolist(), means.units.tolist(), sizes
 
     alike = [f"{number},50,no,,F,-,1,ill" for number in range(1, rows + 1)]
     assert shapes(alike, 0) == shapes([*alike, "0,,yes,8,other,+,x,dead"], 1) == shapes(alike[:1], 2)
@@ -125,7 +145,9 @@ def test_one_cell_cannot_change_how_the_others_are_read(tmp_path, usual, odd):
 
 def test_a_person_s_row_is_not_always_the_first(tmp_path):
     lines = [f"{at // 2},50,no,,F,-,1,{'ill' if at % 2 else 'well'}" for at in range(2000)]
-    counts = private_summary(read(tmp_path / "north.csv", lines), STUDY, 4, seeded_noise(0)).row_counts
+    counts = private_release(
+        read(tmp_path / "north.csv", lines), STUDY, 4, seeded_noise(0)
+    ).summary.row_counts
     assert counts[:2] == pytest.approx([500, 500], abs=60)
 
 
@@ -147,7 +169,7 @@ def audited_separation(noise, releases=1200):
             return sums[-1]
 
         for _ in range(releases):
-            private_summary(site, study, 4, overheard)
+            private_release(site, study, 4, overheard)
         scores.append(np.array(sums[1::2])[:, :width] @ canary)
     return (scores[1].mean() - scores[0].mean()) / np.sqrt((scores[0].var() + scores[1].var()) / 2)
 
@@ -185,7 +207,7 @@ def test_cells_as_people_write_them_give_the_summary_of_clean_ones(tmp_path):
     for frame in (clean, written[written.columns[::-1]]):
         frame.to_csv(tmp_path / "north.csv", index=False)
         data = read_site(tmp_path / "north.csv", ReadOptions(private_in=STUDY), name="north", role="source")
-        summary = private_summary(data, STUDY, 4, seeded_noise(0))
+        summary = private_release(data, STUDY, 4, seeded_noise(0)).summary
         summaries.add(to_bytes(summary, STUDY))
     assert len(summaries) == 1
     assert np.count_nonzero(summary.sum_noise[:4]) == 4

@@ -17,7 +17,7 @@ from fedcwan.server.audit import Audit, SourceAudit
 from fedcwan.server.scoring import log_loss, score
 from fedcwan.simulations.bench.experiments._studies import read_labelled
 from fedcwan.simulations.bench.runner import Bench
-from fedcwan.simulations.federated import run_federated
+from fedcwan.simulations.federated import Tampering, run_federated
 from fedcwan.simulations.problem import Problem
 
 TARGETS = 3
@@ -64,14 +64,24 @@ class Draw:
         return score(probabilities, truth).model_dump() | {"log_loss": log_loss(probabilities, truth)}
 
     def run(
-        self, count: int, sources: tuple[SiteData, ...], epsilon: float | None = None
+        self,
+        count: int,
+        sources: tuple[SiteData, ...],
+        epsilon: float | None = None,
+        *,
+        tampering: Tampering | None = None,
+        has_rounds: bool = True,
     ) -> tuple[Floats, Audit | None]:
         """Returns the product's probabilities and its audit; for a refusal, a uniform guess and None."""
         target = self.hidden(count)
         probabilities = np.zeros((len(self.order), len(self.classes)))
         try:
             study = propose_study(target, sources)
-            outcome = run_federated(Problem(target, sources, study, epsilon=epsilon), seed=self.seed)
+            outcome = run_federated(
+                Problem(target, sources, study, epsilon=epsilon, has_reserve=has_rounds),
+                seed=self.seed,
+                tampering=tampering,
+            )
         except InputError:
             return probabilities + 1 / len(self.classes), None
         probabilities[:, [self.classes.index(name) for name in study.classes]] = outcome.probabilities

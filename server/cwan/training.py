@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy
 
 from fedcwan.common.arrays import Floats, Ints, one_hot
+from fedcwan.common.bridge import Bridge
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.losses import (
     SOURCE_CODE,
@@ -20,8 +21,9 @@ from fedcwan.common.losses import (
     tie,
     weight_penalty,
 )
-from fedcwan.common.messages import ClassMeans, TrainRequest
+from fedcwan.common.messages import TrainRequest
 from fedcwan.common.networks import Adam, Dense, Discriminator, Transformer, generator_from, one_thread
+from fedcwan.server.cwan.embeddings import Embedded
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,9 @@ class _StandIns:
 
 class SharedNetworks:
     @one_thread()
-    def __init__(self, width: int, n_classes: int, rng: np.random.Generator, device: str) -> None:
+    def __init__(
+        self, width: int, n_classes: int, shares_columns: bool, rng: np.random.Generator, device: str
+    ) -> None:
         generator = generator_from(rng)
 
         def drawn(inputs: int, outputs: int) -> Dense:
@@ -48,6 +52,8 @@ class SharedNetworks:
 
         hidden, embedding = DEFAULTS.hidden_width, DEFAULTS.embedding_width
         self.transformer = Transformer(drawn(width, hidden), drawn(hidden, embedding))
+        # The shared columns' part of an embedding has one axis for each class.
+        embedding += n_classes * shares_columns
         self.classifier = drawn(embedding, n_classes)
         self.discriminator = Discriminator(
             drawn(embedding, DEFAULTS.discriminator_width), drawn(DEFAULTS.discriminator_width, 2)
@@ -58,7 +64,8 @@ class SharedNetworks:
         self._rng = rng
         self._device = device
 
-    def request(self) -> TrainRequest:
+    def request(self, bridge: Bridge) -> TrainRequest:
+        """A source trains only its own layer's part of the embedding, so it gets the weights on that part."""
         layers = {
             "second": self.transformer.second,
             "classifier": self.classifier,
@@ -70,22 +77,29 @@ class SharedNetworks:
             for name, layer in layers.items()
             for part, array in zip(Dense._fields, layer.arrays(), strict=True)
         }
-        return TrainRequest(steps=DEFAULTS.source_steps, **arrays)
+        for name in ("classifier_weight", "judge_hidden_weight"):
+            arrays[name] = arrays[name][: DEFAULTS.embedding_width]
+        return TrainRequest(steps=DEFAULTS.source_steps, **arrays, **TrainRequest.fields_for(bridge))
 
     @one_thread()
     def train(
         self,
         rows: Floats,
+        shared: Floats | None,
         labels: Ints,
         soft_labels: Floats,
-        trusted: Sequence[tuple[ClassMeans, float]] = (),
+        trusted: Sequence[tuple[Embedded, float]],
     ) -> None:
-        """The paper's objective, plus the mean δ and the cross-entropy to the teacher's `soft_labels`."""
+        """The paper's objective, plus the mean δ and the cross-entropy to the teacher's `soft_labels`.
+
+        `shared` holds the shared columns' part of each row's embedding.
+        """
         shares = soft_labels.mean(axis=0)
         # All rows' labels are in the teacher's, so a fresh sample for each call loses little.
         batch = np.sort(self._rng.permutation(len(rows))[: max(DEFAULTS.batch_rows, 10 * self._n_classes)])
         rows, labels, soft_labels = rows[batch], labels[batch], soft_labels[batch]
         inputs, teacher = self._tensor(rows), self._tensor(soft_labels)
+        fixed = self._tensor(rows[:, :0] if shared is None else shared[batch])
         known = self._tensor(one_hot(labels, self._n_classes))
         is_unlabelled = 1 - known.sum(dim=1, keepdim=True)
         goals = known / known.sum().clamp_min(1) + DEFAULTS.teacher_strength * teacher / len(rows)
@@ -93,7 +107,7 @@ class SharedNetworks:
         # The sources hold the second layer as it was last sent.
         sent = Dense.of(*self.transformer.second.arrays(), device=self._device)
         for _ in range(DEFAULTS.server_steps):
-            embeddings = self.transformer(inputs)
+            embeddings = torch.hstack([self.transformer(inputs), fixed])
             logits = self.classifier(embeddings)
             loss = cross_entropy(logits, goals, reduction="sum")
             loss = loss + weight_penalty([*self.transformer, self.classifier], DEFAULTS.weight_penalty)
@@ -122,7 +136,7 @@ class SharedNetworks:
     def embed(self, rows: Floats) -> Floats:
         return self.transformer(self._tensor(rows)).cpu().numpy()
 
-    def _stand_ins(self, trusted: Sequence[tuple[ClassMeans, float]], shares: Floats) -> _StandIns:
+    def _stand_ins(self, trusted: Sequence[tuple[Embedded, float]], shares: Floats) -> _StandIns:
         replies, trust = zip(*trusted, strict=True)
         # Fewer points for each when there are many, so that a step's cost stays bounded.
         reported = sum(len(reply.classes) for reply in replies)
@@ -133,10 +147,12 @@ class SharedNetworks:
             for field in ("classes", "means", "spreads")
         )
         points = centres + spreads[:, None] * self._rng.standard_normal(centres.shape)
+        for part in np.split(points, [DEFAULTS.embedding_width], axis=1):
+            part /= np.maximum(np.linalg.norm(part, axis=1, keepdims=True), 1)
         members = one_hot(owners, len(replies)).T
         means, class_weights = spread_over_classes(replies, shares)
         return _StandIns(
-            self._tensor(points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1)),
+            self._tensor(points),
             torch.as_tensor(classes.astype(np.int64), device=self._device),
             self._tensor(members / members.sum(axis=1, keepdims=True)),
             self._tensor(means),
@@ -148,9 +164,9 @@ class SharedNetworks:
         return torch.as_tensor(array, dtype=torch.float32, device=self._device)
 
 
-def spread_over_classes(replies: Sequence[ClassMeans], shares: Floats) -> tuple[Floats, Floats]:
+def spread_over_classes(replies: Sequence[Embedded], shares: Floats) -> tuple[Floats, Floats]:
     """Each source's means by study class, and δ's class weights: the target's shares of its classes."""
-    means = np.zeros((len(replies), len(shares), DEFAULTS.embedding_width))
+    means = np.zeros((len(replies), len(shares), replies[0].means.shape[1]))
     weights = np.zeros((len(replies), len(shares)))
     for index, reply in enumerate(replies):
         means[index, reply.classes] = reply.means

@@ -1,0 +1,1 @@
+"""The rounds: the shared networks, the bridge, divergences and conditional weights."""
