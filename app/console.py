@@ -61,7 +61,7 @@ def show_audit(audit: Audit, *, detail: bool = False) -> None:
         _show(_table(["", *wording.SCORES], rows, figures_from=1))
     if detail:
         for source in sources:
-            _show_source(source, pooled=wording.is_pooled(audit))
+            _show_source(source, audit=audit)
         if any(source.rounds for source in sources):
             _show(
                 "",
@@ -85,14 +85,14 @@ def _show_sources(sources: Sequence[SourceAudit], *, whole: bool) -> None:
         _show("", f"{len(sources)} sources: {wording.tally(sources)}. `fedcwan audit` lists them all.")
 
 
-def _show_source(source: SourceAudit, *, pooled: bool) -> None:
+def _show_source(source: SourceAudit, *, audit: Audit) -> None:
     _show("", f"{source.name}: {source.status}, weight {wording.weight(source.weight)}")
     parts: list[str | Table] = []
-    if pooled:
+    if wording.is_pooled(audit):
         scores = {"weight": source.conditional_weight, **source.scores}
         listed = ", ".join(f"{name} {wording.figure(value, 3)}" for name, value in scores.items())
         parts.append(f"The method's own scores: {listed}.")
-    else:
+    elif not audit.is_site_run:
         rows = "" if source.rows is None else f"Reports {wording.count(source.rows, 'row')}. "
         parts.append(f"{rows}Sent {wording.count(source.bytes_sent, 'byte')}.")
         parts.append(f"Privacy bound: {wording.bound(source)}.")

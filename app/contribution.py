@@ -11,10 +11,18 @@ from fedcwan.common.reading import ReadOptions, read_site
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study
 from fedcwan.console import say
+from fedcwan.server.learning.noise import shows_rows
 
 
 def contribution(
-    target: SiteData, file: Path, options: ReadOptions, study: Study, epsilon: float | None, folder: Path
+    target: SiteData,
+    file: Path,
+    options: ReadOptions,
+    study: Study,
+    epsilon: float | None,
+    folder: Path,
+    *,
+    renew: bool = False,
 ) -> Callable[[], AnySummary | None]:
     """Returns what gives the target's summary. The file is read now, and the budget spent only then."""
     if not study.returns_result or not target.classes:
@@ -28,12 +36,17 @@ def contribution(
         say(f"The partners' result will lack your rows, which cannot be read cell by cell: {error}")
         return lambda: None
 
-    def summary() -> AnySummary:
+    def summary() -> AnySummary | None:
         from fedcwan.client.deployment.contribution import kept_summary
         from fedcwan.client.deployment.guarantee import describe_total
 
-        kept, drawn = kept_summary(data, study, epsilon, folder)
-        say(f"Your rows join the partners' result at ε = {epsilon:g}. Total: {describe_total(drawn)}.")
-        return kept
+        kept, is_current, drawn = kept_summary(data, study, epsilon, folder, renew=renew)
+        is_used = kept.epsilon <= epsilon and shows_rows(kept)
+        rows = "Your labelled rows" if is_current else "The rows that you had labelled in an earlier run"
+        outcome = f"join the partners' result at ε = {kept.epsilon:g}"
+        say(f"{rows} {outcome if is_used else 'stay out of the result'}. Spent: {describe_total(drawn)}.")
+        if not is_current:
+            say("--release-again spends the bound once more, on the present ones.")
+        return kept if is_used else None
 
     return summary

@@ -57,6 +57,7 @@ class Serving:
     patience: Patience
     class_shares: tuple[tuple[str, str], ...]
     epsilon: float | None
+    release_again: bool
     seed: int
     state: Path | None
 
@@ -73,7 +74,9 @@ class Serving:
         shares = given_shares(self.class_shares, kit.study.classes)
         target, options = read_target(self.data, self.table, kit)
         folder = self.state or state_folder(self.kit)
-        own = contribution(target, self.data, options, kit.study, self.epsilon, folder)
+        own = contribution(
+            target, self.data, options, kit.study, self.epsilon, folder, renew=self.release_again
+        )
         with ExitStack() as stack:
             # The port comes first: it keeps a second server away from the checkpoint.
             sockets = list(map(stack.enter_context, open_sockets(addresses)))

@@ -12,7 +12,7 @@ from fedcwan.common.reading import ReadOptions, read_site, read_truth
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.study import Study, check_site_name
 from fedcwan.console import progress_bars, say, show_audit
-from fedcwan.server.run_folder import FILES, claim, with_inputs, write_run
+from fedcwan.server.run_folder import FILES, SITES, claim, clear_site_runs, with_inputs, write_run
 from fedcwan.simulations.problem import Problem
 from fedcwan.site_run import SiteRun, describe_result
 
@@ -59,6 +59,8 @@ class Simulation:
                 outcome = with_truth(outcome, exact, truth, progress, self.device)
         outcome = with_inputs(outcome, files)
         write_run(out, target, outcome)
+        if overwrite:
+            clear_site_runs(out)
         show_audit(outcome.audit)
         say("", f"Wrote {', '.join(name for name in FILES if (out / name).exists())} to {out}.")
         for source in problem.sources if runs else ():
@@ -76,7 +78,7 @@ class Simulation:
         for at, name in enumerate(names := list(self.sources)):
             check_site_name(name, names[:at])
         return {
-            name: SiteRun.prepare(name, file, self.options[name], study, out / "sites" / name, overwrite)
+            name: SiteRun.prepare(name, file, self.options[name], study, out / SITES / name, overwrite)
             for name, file in self.sources.items()
         }
 

@@ -55,7 +55,7 @@ def describe_result(data: SiteData, study: Study, verdict: Verdict) -> str:
     if not study.returns_result:
         return "This study returns no result."
     if not isinstance(verdict, PooledResult):
-        return "No result came back: too few other sites could be pooled to hide each one."
+        return "No result came back: no other site's statistics could go into it."
     from fedcwan.server.site_run import external_scores
 
     if (scores := external_scores(data, study, verdict)) is None:

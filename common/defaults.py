@@ -120,6 +120,8 @@ class BridgeSettings:
     # A few inputs need fewer, and many would spread them too thin.
     units_per_input: int = 48
     most_inputs: int = 48
+    # A small site measures few units, and the linear ones must leave room for rules.
+    rows_per_input: int = 20
     # A threshold's usual slope on the scale of ranks: it rises over about a third of the rows.
     steepness: float = 12.0
     # The next bridge keeps this part of the rules, and moves the others' thresholds by this much in rank.
@@ -128,6 +130,9 @@ class BridgeSettings:
     # Beyond so many rows, a site's error is that of differing from the others.
     exact_rows: int = 20_000
     private_rows: int = 200_000
+    # Once so many sites with so many rows measure the bridge, more would only cost time.
+    enough_sites: int = 10
+    enough_rows: int = 10_000
     # The prior probability that linear codes miss anything that matters.
     probability: float = 0.02
     # The variance of a logit that they miss lies in this range.
@@ -137,14 +142,16 @@ class BridgeSettings:
     # How far a new site follows before any has been left out, and the precision of that.
     first_slope: float = 0.9
     slope_precision: float = 4.0
+    # The linear units' estimate of a site's noise holds as firmly as this many measurements.
+    noise_degrees: float = 8.0
     # Keeps the regression on the linear units steady.
     ridge: float = 0.001
     # Noise in every direction, beside the mean variance: with a site's own covariance, and with the target's.
     floor: float = 0.003
     stand_in_floor: float = 0.2
     # The target's covariance errs by its own sampling, and by being another population's.
-    stand_in_error: float = 0.5
-    shift: float = 10.0
+    stand_in_error: float = 0.3
+    shift: float = 5.0
 
 
 @dataclass(frozen=True)

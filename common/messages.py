@@ -348,7 +348,7 @@ class Failure(Payload):
     error: ErrorCode = Field(description="a code for what went wrong")
 
 
-Request = SummaryRequest | TrainRequest | Verdict
+Request = SummaryRequest | TrainRequest | Verdict | PooledResult
 AnySummary = NoisySummary | Summary
 Reply = PrivateSummary | Summary | ClassMeans | Acknowledgement | Failure
 REPLIES_TO: dict[type[Request], tuple[type[Reply], ...]] = {

@@ -45,8 +45,13 @@ def estimate_benefit(teacher: Teacher, lesson: Lesson, *, has_partners: bool) ->
         return Benefit(verdict="no difference", reason=reason, gain=0, interval=(0, 0))
     unlabelled = teacher.labels < 0
     changed = lesson.logits.argmax(axis=1) != alone.logits.argmax(axis=1)
+    if unlabelled.any() or not len(teacher.checked):
+        changed = changed[unlabelled | ~unlabelled.any()]
+    else:
+        # Both fit their own labels, and differ only on rows that they have not seen.
+        changed = lesson.held_out.argmax(axis=1) != alone.held_out.argmax(axis=1)
     # Only rows whose prediction changes can gain or lose.
-    reach = 100 * float(changed[unlabelled].mean() if unlabelled.any() else changed.mean())
+    reach = 100 * float(changed.mean())
     gain, low, high, rows = _paired_gain(teacher, lesson, alone, reach)
     measured = partial(Benefit, gain=gain, interval=(low, high))
     span = f"{gain:+.1f} points of accuracy (90% interval {low:+.1f} to {high:+.1f})"

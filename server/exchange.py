@@ -31,6 +31,7 @@ class GridPartners:
     study: Study
     node_ids: Mapping[str, int]
     timeout: float | None = None
+    revoked: tuple[str, ...] = ()
 
     @property
     def names(self) -> tuple[str, ...]:

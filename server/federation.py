@@ -46,7 +46,9 @@ def run_study(hosting: Hosting) -> None:
     study, seed, progress = hosting.study, hosting.seed, hosting.progress
     roster, stages = Roster(hosting.partners), study.rounds + 2
     progress("Training", 0, stages)
-    summaries: dict[str, PrivateSummary | Summary] = roster.ask(0, SummaryRequest(), PrivateSummary, Summary)
+    summaries: dict[str, PrivateSummary | Summary] = roster.ask(
+        0, lambda name: SummaryRequest(), PrivateSummary, Summary
+    )
     target = Target(hosting.target, study, np.random.default_rng(seed))
     teacher = Teacher(target, hosting.class_shares)
     seeds = np.random.default_rng([seed, 1, hosting.secret or 0]), np.random.default_rng([seed, 2])
@@ -61,7 +63,9 @@ def run_study(hosting: Hosting) -> None:
     progress("Training", stages, stages)
     verdicts = _verdicts(outcome.audit, roster)
     if study.returns_result and verdicts:
-        pooling = Pooling(study, standing.vetted, rounds.measurement, hosting.contribution())
+        pooling = Pooling(
+            study, standing.vetted, rounds.measurement, hosting.contribution(), hosting.secret or seed
+        )
         verdicts = {name: pooling.result_for(name, verdict) for name, verdict in verdicts.items()}
     hosting.deliver(replace(outcome, verdicts=verdicts))
     hosting.partners.exchange(study.rounds + 1, verdicts)

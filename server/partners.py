@@ -1,12 +1,11 @@
 """The sources, as the learning code sees them."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Protocol
 
 from fedcwan.common.messages import Reply, Request
 
-# The one reason for an absence after which the site's summary is not used either.
 REVOKED = "Its key was revoked."
 
 
@@ -27,6 +26,10 @@ class Partners(Protocol):
     @property
     def names(self) -> tuple[str, ...]:
         """Every site of the study, present or not."""
+
+    @property
+    def revoked(self) -> Collection[str]:
+        """Those of them whose keys have been revoked by now."""
 
     def exchange(self, round_number: int, requests: Mapping[str, Request]) -> Mapping[str, Answer | Absence]:
         """One entry for each request. A site that is absent once is not asked again."""

@@ -1,7 +1,7 @@
 """The result that a source gets back: the other sites' statistics, pooled as if they were one site's.
 
 Only statistics that are private, or that their site has agreed to pass on, go in, and the weights come from
-those alone. A figure is left out unless two sources, or the target, stand behind it.
+those alone. A figure that only one other source stands behind gets noise, so that none is its own.
 """
 
 from collections.abc import Sequence
@@ -86,9 +86,10 @@ class _Sums:
 
 class Pooling:
     def __init__(
-        self, study: Study, vetted: Vetted, bridge: Measurement | None, own: AnySummary | None
+        self, study: Study, vetted: Vetted, bridge: Measurement | None, own: AnySummary | None, secret: int
     ) -> None:
-        """`own` is the target's summary."""
+        """`own` is the target's summary. The `secret` seeds the noise, which reruns must not average away."""
+        self._secret = secret
         parts = [_part(None, own, own.classes, own.codes)] if own else []
         for name, source in vetted.sources.items():
             if name in vetted.offers and not source.lacks_signal:
@@ -108,7 +109,7 @@ class Pooling:
         self._bridge = bridge.test if bridge and bridge.signals else None
 
     def result_for(self, name: str, verdict: Verdict) -> Verdict:
-        """Returns the `verdict` as it is, if too few other sites can be pooled."""
+        """Returns the `verdict` as it is, if no other site can be pooled."""
         others = [part for part in self._parts if part.name != name]
         counts, sites = np.zeros((2, self._shape[0]))
         behind = np.zeros(self._shape, dtype=np.int16)
@@ -116,11 +117,16 @@ class Pooling:
             counts[part.moments.classes] += part.moments.counts
             sites[part.moments.classes] += part.sites
             behind[np.ix_(part.moments.classes, part.moments.places)] += part.sites
-        if self._sums is None or len(classes := np.flatnonzero(sites >= 2)) < 2:
+        if self._sums is None or len(classes := np.flatnonzero(sites)) < 2:
             return verdict
-        codes, counts = np.flatnonzero((behind[classes] >= 2).all(axis=0)), counts[classes]
+        codes, counts = np.flatnonzero(behind[classes].all(axis=0)), counts[classes]
         own = next((at for at, part in enumerate(self._parts) if part.name == name), None)
         means, errors = (table[np.ix_(classes, codes)] for table in self._sums.without(own))
+        rng = np.random.default_rng([self._secret, *name.encode()])
+        cells, sizes = rng.standard_normal(self._shape), rng.standard_normal(self._shape[0])[classes]
+        blur = errors * (behind[np.ix_(classes, codes)] < 2)
+        means, errors = means + np.sqrt(blur) * cells[np.ix_(classes, codes)], errors + blur
+        counts = (counts + np.sqrt(counts) * sizes * (sites[classes] < 2)).clip(1)
         skills, rows = (
             np.array([skill_of(p.summary) for p in others]),
             [p.moments.counts.sum() for p in others],
@@ -129,8 +135,8 @@ class Pooling:
             "classes": classes,
             "row_counts": counts.clip(1, MAX_ROW_COUNT).astype(np.int32),
             "count_noise": min(np.sqrt(sum(part.moments.count_noise for part in others)) + EXACT, MAX_NOISE),
-            "skill": np.average(skills[:, 0].clip(0, 1), weights=rows),
-            "skill_score": skills[:, 1].sum() / np.sqrt(len(others)),
+            "skill": np.average(skills[:, 0].clip(0, 1), weights=rows).round(1),
+            "skill_score": np.round(skills[:, 1].sum() / np.sqrt(len(others))),
             "similarity": _similarity(others, classes),
             "codes": codes,
             "code_means": (means - counts @ means / counts.sum()).clip(-MAX_CODE, MAX_CODE),
@@ -221,7 +227,7 @@ def _similarity(parts: Sequence[_Part], classes: Ints) -> Floats:
             part.moments.counts.sum() * part.summary.similarity[np.ix_(theirs, theirs)]
         )
         mass[np.ix_(ours, ours)] += part.moments.counts.sum()
-    nearest = nearest_covariance(total / np.maximum(mass, 1))
+    nearest = nearest_covariance(np.round(total / np.maximum(mass, 1), 1))
     return np.asarray(nearest / max(np.abs(nearest).max(), 1))
 
 

@@ -1,7 +1,7 @@
 """Keeps track of the sources through a study: who answers, what each sent, and the weight that each gets."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -29,9 +29,11 @@ class Roster:
         self._sent: defaultdict[str, list[SentMessage]] = defaultdict(list)
         self._rounds: defaultdict[str, list[RoundRecord]] = defaultdict(list)
 
-    def ask(self, round_number: int, request: Request, *expected: type[Expected]) -> dict[str, Expected]:
-        """The replies, in the order of the sites' names."""
-        asked = {name: request for name in self._partners.names if name not in self._absences}
+    def ask(
+        self, round_number: int, request: Callable[[str], Request], *expected: type[Expected]
+    ) -> dict[str, Expected]:
+        """Returns the replies to each site's `request`, in the order of their names."""
+        asked = {name: request(name) for name in self._partners.names if name not in self._absences}
         replies: dict[str, Expected] = {}
         for name, answer in sorted(self._partners.exchange(round_number, asked).items()):
             if isinstance(answer, Absence):
@@ -51,9 +53,10 @@ class Roster:
     def is_present(self, name: str) -> bool:
         return name not in self._absences
 
-    def counts(self, name: str) -> bool:
-        """Returns whether what the site has sent may still be used."""
-        return self._absences.get(name) != REVOKED
+    def dismiss_revoked(self) -> Collection[str]:
+        """Returns the sites whose keys are revoked. What they sent before must not be used either."""
+        self._absences |= dict.fromkeys(revoked := self._partners.revoked, REVOKED)
+        return revoked
 
     def record_round(
         self,

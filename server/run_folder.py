@@ -5,6 +5,7 @@ import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -21,6 +22,7 @@ FILES = PREDICTIONS, MODEL, LABEL_NEXT, REPORT, AUDIT = (
     "report.html",
     "audit.json",
 )
+SITES = "sites"
 # There while the files are written, so that the same command may finish a RUN that a crash cut short.
 _UNFINISHED = ".unfinished"
 
@@ -85,3 +87,12 @@ def _write_label_next(path: Path, target: SiteData, outcome: Outcome) -> None:
     write_table(
         path, [target.layout.id_column or "row", "rank", "prediction", "probability"], lines, private=True
     )
+
+
+def clear_site_runs(out: Path) -> None:
+    """Removes the sources' RUN folders that belonged to an earlier RUN. Other files stay."""
+    for audit in (out / SITES).glob(f"*/{AUDIT}"):
+        for name in FILES:
+            audit.with_name(name).unlink(missing_ok=True)
+        with suppress(OSError):
+            audit.parent.rmdir()

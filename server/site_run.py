@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from fedcwan.common.arrays import UNLABELLED, softmax
+from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.errors import InputError
 from fedcwan.common.matching import class_indices
 from fedcwan.common.messages import PooledResult, Verdict
 from fedcwan.common.site_data import SiteData
@@ -25,10 +27,17 @@ OTHERS = "the other sites"
 
 def site_outcome(data: SiteData, study: Study, verdict: Verdict, seed: int = 0) -> Outcome:
     """Returns the site's model on all its columns. Without a result, it learns alone."""
+    study, verdict = _without_absent_classes(data, study, verdict)
     # A class that the study lacks is still one of the site's own.
     strays = np.unique(data.labels[(data.labels >= 0) & (class_indices(data, study) < 0)])
     classes = (*study.classes, *(data.classes[label] for label in strays))
     target, teacher, standing = _learn(data, study.model_copy(update={"classes": classes}), verdict, seed)
+
+    if standing.lesson is None:
+        raise InputError(
+            f"{data.name} has labels for fewer than two classes, and no result ties its rows to the others. "
+            "Label a few rows of each class, and fit again."
+        )
 
     def audits(gain: float | None) -> tuple[SourceAudit, ...]:
         return tuple(source_audits(standing, {OTHERS: 1.0}, len(classes), gain).values())
@@ -49,6 +58,23 @@ def external_scores(data: SiteData, study: Study, verdict: Verdict, seed: int = 
     if standing.lesson is None:
         return None
     return score(softmax(standing.lesson.logits), class_indices(known, study)[target.sample])
+
+
+def _without_absent_classes(data: SiteData, study: Study, verdict: Verdict) -> tuple[Study, Verdict]:
+    """A site with many labels and none of a class does not have it. Keeping it would cost the experts."""
+    labels = class_indices(data, study)
+    present = np.unique(labels[labels >= 0])
+    if len(present) < 2 or np.count_nonzero(labels >= 0) < DEFAULTS.blend.expert_labels * len(study.classes):
+        return study, verdict
+    study = study.model_copy(update={"classes": tuple(study.classes[at] for at in present)})
+    if not isinstance(verdict, PooledResult):
+        return study, verdict
+    if (kept := np.isin(verdict.classes, present)).sum() < 2:
+        return study, Verdict(weight=verdict.weight, reason=verdict.reason)
+    fields = {name: getattr(verdict, name)[kept] for name in ("row_counts", "code_means", "unit_means")}
+    fields["classes"] = np.searchsorted(present, verdict.classes[kept])
+    fields["similarity"] = verdict.similarity[np.ix_(kept, kept)]
+    return study, verdict.model_copy(update=fields)
 
 
 def _learn(data: SiteData, study: Study, verdict: Verdict, seed: int) -> tuple[Target, Teacher, Standing]:

@@ -97,6 +97,7 @@ def client(
     from fedcwan.client.deployment.guarantee import guarantee
     from fedcwan.client.deployment.session import show_receipt, take_part
     from fedcwan.common.matching import describe_match
+    from fedcwan.common.messages import PooledResult
     from fedcwan.console import say
     from fedcwan.site_run import SiteRun, describe_result
 
@@ -119,5 +120,5 @@ def client(
     show_receipt(site, verdict, say, [describe_result(site.data, site.study, verdict)])
     if run:
         say(*run.write(verdict))
-    elif site.study.returns_result:
+    elif isinstance(verdict, PooledResult):
         say("To fit this site's own model from it, add --out RUN --offline to this command.")

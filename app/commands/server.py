@@ -42,6 +42,9 @@ def server(
         str,
         typer.Option(metavar="E|none", help="The privacy bound on your own rows in the partners' result."),
     ] = f"{DEFAULTS.privacy.epsilon:g}",
+    release_again: Annotated[
+        bool, typer.Option("--release-again", help="Spend that bound once more, on labels that have changed.")
+    ] = False,
     seed: Seed = 0,
     overwrite: Overwrite = False,
     start_over: Annotated[
@@ -65,6 +68,7 @@ def server(
         patience=Patience(deadline, round_deadline, quorum),
         class_shares=share_pairs(class_shares),
         epsilon=parse_epsilon(epsilon),
+        release_again=release_again,
         seed=seed,
         state=state,
     ).run(out, overwrite, start_over)

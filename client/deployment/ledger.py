@@ -37,7 +37,7 @@ _FORMAT_3 = (
     # What the release keeps for the rounds, and the digest of the bridge on which a reply spent some of it.
     "ALTER TABLE releases ADD COLUMN reserve BLOB",
     "ALTER TABLE replies ADD COLUMN bridge TEXT",
-    # The last verdict of each study, with the result that it returned.
+    # The last result that each study returned, or else its verdict.
     "CREATE TABLE results (study TEXT PRIMARY KEY, verdict BLOB)",
 )
 
@@ -94,6 +94,12 @@ class Ledger:
         """If another process was quicker, its noise stands."""
         row = basis, epsilon, summary, reserve
         self._database.execute("INSERT OR IGNORE INTO releases VALUES (?, ?, ?, ?)", row)
+
+    def last_release(self, prefix: str) -> bytes | None:
+        """Returns the newest summary whose basis starts so."""
+        query = "SELECT summary FROM releases WHERE basis LIKE ? ORDER BY rowid DESC"
+        summary: bytes | None = self._value(query, f"{prefix}%")
+        return summary
 
     @property
     def drawn(self) -> list[float]:

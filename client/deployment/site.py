@@ -26,6 +26,7 @@ from fedcwan.common.messages import (
     ErrorCode,
     Failure,
     Header,
+    PooledResult,
     PrivateSummary,
     Reply,
     Request,
@@ -187,7 +188,8 @@ class Site:
                 raise StudyError(f"Another client has taken over {self.folder}, with other data.")
             if isinstance(request, Verdict):
                 ledger.set_verdict(stored := to_bytes(request, self.study))
-                ledger.keep_result(self.study.id, stored)
+                if isinstance(request, PooledResult) or ledger.result(self.study.id) is None:
+                    ledger.keep_result(self.study.id, stored)
                 return Acknowledgement()
             ledger.set_verdict(None)
             try:

@@ -13,6 +13,8 @@ from fedcwan.common.study import Study
 BRIDGE = DEFAULTS.bridge
 # A factor with this bias and no weight is 1.
 OPEN = 20.0
+# Columns whose classes differ by less than this in all, in standard deviations, hardly steer the draw.
+FAINT = 0.1
 
 
 def first_bridge(
@@ -22,8 +24,12 @@ def first_bridge(
     has = _measures_of(study, summaries)
     effects = np.zeros(has.shape)
     for at, summary in enumerate(summaries):
-        spreads = np.sqrt(np.average(summary.code_means**2, axis=0, weights=summary.row_counts))
-        effects[at, has[at]] = spreads[: has[at].sum()]
+        counts = summary.row_counts.astype(float)
+        chance = (
+            len(counts) + np.square(getattr(summary, "sum_noise", 0.0)) * (1 / counts).sum()
+        ) / counts.sum()
+        excess = np.average(np.square(summary.code_means, dtype=float), axis=0, weights=counts) - chance
+        effects[at, has[at]] = np.sqrt(excess.clip(0))[: has[at].sum()]
     rows = _rows_of(summaries)
     columns = np.array(study.measure_columns)
     sizes = np.bincount(columns)[columns]
@@ -32,8 +38,9 @@ def first_bridge(
     even, telling = (is_usable * (rows @ part) for part in (has / np.sqrt(sizes), effects))
     if not even.any():
         return Bridge.empty()
-    odds = even / even.sum() + telling / (telling.sum() + 1e-12)
-    odds[np.argsort(-odds, kind="stable")[BRIDGE.most_inputs :]] = 0
+    odds = even / even.sum() + telling / (telling.sum() + FAINT * rows.sum())
+    most = np.clip(np.average(rows, weights=rows) // BRIDGE.rows_per_input, 2 * FACTORS, BRIDGE.most_inputs)
+    odds[np.argsort(-odds, kind="stable")[int(most) :]] = 0
     measures = np.flatnonzero(odds)
     numbers = [at for at in measures if study.shared_columns[columns[at]].categories is None]
     linear = _joined(_linear(measures, (GENTLE, 0, 0)), _linear(np.array(numbers, int), (GENTLE, -GENTLE, 0)))

@@ -6,6 +6,7 @@ import numpy as np
 
 from fedcwan.common.arrays import Floats
 from fedcwan.common.bridge import BRIDGES, Bridge
+from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.messages import AnySummary, ClassMeans, PrivateSummary
 from fedcwan.server.cwan.embeddings import Embedded, SharedEmbedding
 from fedcwan.server.cwan.layers import first_bridge, next_bridge
@@ -17,8 +18,8 @@ from fedcwan.server.learning.units import Inputs, TargetUnits
 from fedcwan.server.roster import Roster
 from fedcwan.server.trust.standing import weigh
 
-# Given a round and a new bridge, returns the bridge that an earlier run sent in that round, if there was one.
-BridgeMemory = Callable[[int, Bridge], Bridge]
+# Given a round, a new bridge and whether rows chose it, returns those two as an earlier run had them, if any.
+BridgeMemory = Callable[[int, Bridge, bool], tuple[Bridge, bool]]
 
 
 class Rounds:
@@ -39,6 +40,7 @@ class Rounds:
         self._memory = memory if any(isinstance(own, PrivateSummary) for own in summaries.values()) else None
         self._inputs = Inputs.of(target.sampled, target.study) if target.can_bridge else None
         self.standing = weigh(target, teacher, summaries)
+        self._spared = self._not_needed()
         self.measurement: Measurement | None = None
         self._bridge = Bridge.empty()
         # Each site's class means by its own layer, as last sent.
@@ -53,15 +55,17 @@ class Rounds:
 
     def run(self, number: int) -> None:
         chosen_by = self._choose_bridge(number) if number <= BRIDGES else None
-        replies = self._roster.ask(number, self._networks.request(self._bridge), ClassMeans)
+        whole, plain = map(self._networks.request, (self._bridge, Bridge.empty()))
+        replies = self._roster.ask(number, lambda name: plain if name in self._spared else whole, ClassMeans)
         for name, reply in list(replies.items()):
             if not np.array_equal(reply.classes, self._summaries[name].classes):
                 self._roster.dismiss(name, f"Its classes in round {number} were not those of its summary.")
                 del replies[name]
-        self._replies |= replies
-        revoked = [name for name in self._summaries if not self._roster.counts(name)]
+        revoked = self._summaries.keys() & self._roster.dismiss_revoked()
         for name in revoked:
             del self._summaries[name]
+            replies.pop(name, None)
+        self._replies |= replies
         was_bridged = bool(self.measurement and self.measurement.signals)
         is_measured = number <= BRIDGES and self._measure(replies, chosen_by)
         if revoked or (is_measured and (was_bridged or (self.measurement and self.measurement.signals))):
@@ -71,24 +75,35 @@ class Rounds:
             number, self.embedded, self.standing.vetted.sources, self.target_means, shares
         )
 
+    def _not_needed(self) -> set[str]:
+        """Returns the sites that get no bridge, for larger ones suffice. One without clear signal does."""
+        names = set(self.standing.vetted.clear) & set(self.standing.weighing.taught_by)
+        rows = {name: self._summaries[name].row_counts.sum(dtype=float) for name in sorted(names)}
+        order = sorted(rows, key=rows.__getitem__, reverse=True)
+        needed = np.searchsorted(np.cumsum([rows[name] for name in order]), DEFAULTS.bridge.enough_rows) + 1
+        return set(order[max(int(needed), DEFAULTS.bridge.enough_sites) :])
+
     def _choose_bridge(self, number: int) -> Measurement | None:
         """Returns the measurement that chose the bridge, if it is not a random one."""
-        # An excluded source has no say, unless all are excluded for showing nothing on the linear codes.
+        vetted, taught_by = self.standing.vetted, self.standing.weighing.taught_by
+        # An excluded source has no say, unless the linear codes show nothing clear at any site.
         offering = [
-            self._summaries[name] for name in self.standing.weighing.taught_by or self.standing.vetted.offers
+            self._summaries[name]
+            for name in (taught_by if set(vetted.clear) & set(taught_by) else vetted.offers)
         ]
         if self._inputs is None or not offering:
             self._bridge = Bridge.empty()
             return None
         study, last = self._target.study, self.measurement
-        worth = last.worth(self.standing.weighing.taught_by) if last and last.signals else None
+        worth = last.worth(taught_by) if last and last.signals else None
         if last and worth is not None:
             self._bridge = next_bridge(last.units.bridge, worth, study, offering, self._rng)
         else:
             self._bridge = first_bridge(study, self._inputs.measures, offering, self._rng)
+        is_chosen = worth is not None
         if self._memory:
-            self._bridge = self._memory(number, self._bridge)
-        return None if worth is None else last
+            self._bridge, is_chosen = self._memory(number, self._bridge, is_chosen)
+        return last if is_chosen else None
 
     def _measure(self, replies: Mapping[str, ClassMeans], chosen_by: Measurement | None) -> bool:
         if self._inputs is None or not any(reply.unit_means.any() for reply in replies.values()):

@@ -38,6 +38,10 @@ class Attendance:
     def names(self) -> tuple[str, ...]:
         return tuple(self.grid.node_ids)
 
+    @property
+    def revoked(self) -> set[str]:
+        return set(self.names).difference(self.grid.roster())
+
     def exchange(self, round_number: int, requests: Mapping[str, Request]) -> dict[str, Answer | Absence]:
         for name in set(self.names) - set(requests):
             self.grid.dismiss(name)
@@ -86,7 +90,7 @@ class Attendance:
         }
 
     def _explain(self, name: str, absence: Absence) -> Absence:
-        if name not in self.grid.roster():
+        if name in self.revoked:
             return Absence(REVOKED)
         if refusal := self.grid.refusals.get(name):
             return Absence(f"{absence.reason.removesuffix('.')}: its call was refused ({refusal.summary}).")

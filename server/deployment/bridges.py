@@ -10,7 +10,9 @@ from fedcwan.common.bridge import Bridge
 from fedcwan.common.deployment.store import Store
 from fedcwan.common.study import Study
 
-_FORMAT_1 = ("CREATE TABLE bridges (study TEXT, round INT, layer BLOB, PRIMARY KEY (study, round))",)
+_FORMAT_1 = (
+    "CREATE TABLE bridges (study TEXT, round INT, layer BLOB, chosen INT, PRIMARY KEY (study, round))",
+)
 
 
 @dataclass(frozen=True)
@@ -18,13 +20,15 @@ class SentBridges:
     folder: Path
     study: Study
 
-    def __call__(self, round_number: int, bridge: Bridge) -> Bridge:
-        """Returns the first bridge that was ever given for this round."""
+    def __call__(self, round_number: int, bridge: Bridge, is_chosen: bool) -> tuple[Bridge, bool]:
+        """Returns the first bridge that was ever given for this round, and whether rows chose it."""
         np.savez(arrays := io.BytesIO(), *bridge)
         key = self.study.id, round_number
         with Store(self.folder / "bridges.sqlite", [_FORMAT_1]).transaction() as database:
-            database.execute("INSERT OR IGNORE INTO bridges VALUES (?, ?, ?)", (*key, arrays.getvalue()))
-            [stored] = database.execute(
-                "SELECT layer FROM bridges WHERE study = ? AND round = ?", key
+            database.execute(
+                "INSERT OR IGNORE INTO bridges VALUES (?, ?, ?, ?)", (*key, arrays.getvalue(), is_chosen)
+            )
+            stored, is_chosen = database.execute(
+                "SELECT layer, chosen FROM bridges WHERE study = ? AND round = ?", key
             ).fetchone()
-        return Bridge(*np.load(io.BytesIO(stored), allow_pickle=False).values())
+        return Bridge(*np.load(io.BytesIO(stored), allow_pickle=False).values()), bool(is_chosen)

@@ -62,6 +62,8 @@ class Measurement:
         test, pool = self.test.pool(names), self.pool(names)
         if test is None or test.odds < BELIEVED or not test.slope:
             return None
-        if pool is None:
+        # The sites that showed most may have dropped out since.
+        stayed = self.test.pool(self.views.keys() & names)
+        if pool is None or stayed is None or stayed.odds < test.odds / 2:
             return Effects.of(self.test.units, test, test.odds, test.slope)
         return Effects.of(self.units, pool, test.odds, test.slope)

@@ -109,7 +109,8 @@ class TargetUnits:
         residual[is_linear] = -slopes
         covariance = residual.T @ total @ residual
         explained = np.vdot(between[:, is_linear] @ inverse, between[:, is_linear]) / (len(counts) - 1)
-        explained = float(np.clip(explained - is_linear.sum() / counts.sum(), 0, 0.9))
+        chance = np.diag(inverse) @ moments.between_noise[is_linear] / (len(counts) - 1)
+        explained = float(np.clip(explained - chance - is_linear.sum() / counts.sum(), 0, 0.9))
         whitening = np.linalg.inv(np.linalg.cholesky(self._noise(moments, covariance, residual, explained)))
         if moments.within is None:
             # An exact site has taken its own logistic curve out. Here that can only be guessed.
@@ -124,6 +125,12 @@ class TargetUnits:
         whole[:, places[~is_linear]] = directions.T @ design
         rows = np.searchsorted(np.flatnonzero(self.is_linear), places[is_linear])
         regression[np.ix_(rows, places[~is_linear])] = slopes
+        if moments.within is not None:
+            # The site's own model explains more than its linear units. The faintest directions tell.
+            faint = means[: len(means) // 2]
+            degrees = faint.size * (1 - 1 / len(counts)) + BRIDGE.noise_degrees
+            spread = np.sqrt(np.clip((np.square(faint).sum() + BRIDGE.noise_degrees) / degrees, 0.2, 1.5))
+            whole, means = whole / spread, means / spread
         view = View(moments.classes, counts, whole, means, drift=0.0)
         return UnitView(view, regression, *marginal_likelihood(view.gains, means, view.contrasts))
 
@@ -138,7 +145,7 @@ class TargetUnits:
             apart = np.square((counts @ moments.means / rows - self.centre[moments.places]) @ residual).sum()
             apart = max((apart - len(counts) * np.trace(privacy) / rows**2) / size - 1 / rows, 0)
             # A wrong covariance takes the wrong part of the linear effects out.
-            error = BRIDGE.stand_in_error * (1 / len(self.values) + BRIDGE.shift * explained * apart)
+            error = (BRIDGE.stand_in_error + explained) / len(self.values) + BRIDGE.shift * explained * apart
             sampling += error * np.mean(rows / counts)
         noise = sampling * (covariance + floor * size / len(covariance) * np.eye(len(covariance)))
         return np.asarray(noise + privacy * np.mean(counts**-2))

@@ -33,6 +33,8 @@ class Vetted:
     sources: dict[str, Findings]
     # Two groups of sources that contradict each other, and were both left out.
     tie: tuple[list[str], list[str]] | None = None
+    # The sources whose classes differ clearly on the linear codes.
+    clear: list[str] = field(default_factory=list)
     # Of each source without a grave fault: its usable classes, and its usable measures of the study.
     offers: dict[str, tuple[Moments, Ints]] = field(default_factory=dict)
 
@@ -131,8 +133,6 @@ class _SharedColumns:
         self, vetted: Vetted, target: Target, shared: SharedCodes, bridge: Measurement | None
     ) -> None:
         self._bridge, self._labels = bridge, target.labels
-        # The sources whose classes differ clearly on the linear codes.
-        self._clear: list[str] = []
         self._vetted, self._shared, self._study = vetted, shared, target.study
         self._sources, self._width = vetted.sources, target.codes.shape[1]
         self._by_class = target.by_class
@@ -193,7 +193,7 @@ class _SharedColumns:
                 pool.add(views[name], -(name in clear))
                 odds[name] = min(signal_odds(views[name], pool.posterior()), bounds[name])
                 pool.add(views[name], name in clear)
-        self._clear = [name for name in views if odds[name] > FAULT]
+        self._vetted.clear = [name for name in views if odds[name] > FAULT]
         detail = "The log odds that its classes differ on the bridge, beyond what the linear codes explain."
         for name, own in (self._bridge.signals if self._bridge else {}).items():
             if name in views:
@@ -267,7 +267,7 @@ class _SharedColumns:
         if not (views := {name: source.view for name, source in self._sources.items() if source.view}):
             return
         labelled, bridge = self._labelled, self._bridge
-        if bridge and bridge.signals and not self._clear and views.keys() <= bridge.test.views.keys():
+        if bridge and bridge.signals and not self._vetted.clear and views.keys() <= bridge.test.views.keys():
             # Linear codes say nothing of these classes, so the bridge must tell which is which.
             views, units = {name: bridge.test.views[name].view for name in views}, bridge.test.units
             labelled = units.view(ours).view if (ours := units.labelled(self._labels)) else None

@@ -6,12 +6,14 @@ import shutil
 import numpy as np
 import pandas as pd
 import pytest
-from deploy.support import ask, background, edit, join, serve, train_request
+from deploy.support import ask, background, edit, intercept, join, serve, table, train_request
 from deploy.support import fedcwan as call
 from method.test_bridge import xor
 from sklearn.metrics import roc_auc_score
 
-from fedcwan.common.messages import SummaryRequest
+from fedcwan.client.deployment.contribution import kept_summary
+from fedcwan.common.messages import ErrorCode, Failure, SummaryRequest
+from fedcwan.common.reading import site_from_arrays
 from fedcwan.common.wire import blank_header
 from fedcwan.simulations.rehearsal.processes import PATIENCE_SECONDS, free_port
 from fedcwan.simulations.rehearsal.study import Rehearsal
@@ -108,3 +110,35 @@ def test_a_client_gets_a_model_of_its_own(tmp_path, monkeypatch, fedcwan):
     assert (audit["target"]["columns"], audit["sources"][0]["rows"]) == (3, pytest.approx(800, abs=60))
     assert fedcwan(*north, "--out", "later", "--offline")[0] == 0
     assert len(pd.read_csv("later/predictions.csv")) == 600
+
+
+def test_the_target_spends_its_bound_again_only_when_told(study, tmp_path):
+    def kept(labelled, rows=60, renew=False):
+        data = site_from_arrays(
+            (frame := table(0, labelled=labelled)[:rows]).drop(columns="label"), frame["label"], name="target"
+        )[0]
+        return kept_summary(data, study.kit.study, 4, tmp_path / "state", renew=renew)
+
+    first, shorter, changed = kept(30), kept(30, rows=50), kept(40)
+    assert [(own.is_current, own.epsilons) for own in (first, shorter, changed)] == [
+        (True, [4]),
+        (True, [4]),
+        (False, [4]),
+    ]
+    np.testing.assert_array_equal(first.summary.code_means, changed.summary.code_means)
+    assert [kept(40, renew=True).epsilons for _ in range(2)] == [[4, 4], [4, 4]]
+
+
+def test_a_site_that_is_revoked_after_dropping_out_does_not_count(make_study):
+    study = make_study("north", "south")
+
+    def revoke(header, reply):
+        if header.round == 2:
+            call("site", "revoke", study.folder, "south")
+        return reply
+
+    failure = Failure(error=ErrorCode.INTERNAL)
+    join(intercept(study.site("south"), lambda header, reply: failure if header.round else reply))
+    join(intercept(study.site("north"), revoke))
+    serve(study)
+    assert [(own.status, own.weight) for own in study.audit.sources] == [("used", 1), ("absent", 0)]

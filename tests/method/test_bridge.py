@@ -165,6 +165,22 @@ def test_what_the_first_round_taught_outlasts_every_site():
     assert all(entry.dropped_out and entry.weight for entry in outcome.audit.sources)
 
 
+def test_a_small_site_that_stays_does_not_undo_it():
+    asked = []
+
+    def leave(name, reply):
+        asked.append(name)
+        return Failure(error=ErrorCode.INTERNAL) if name == "north" and asked.count(name) > 1 else reply
+
+    outcome = run(leave, {"north": xor(1, 3000), "small": xor(2, 60)})
+    assert roc_auc_score(Y, outcome.probabilities[:, 1]) > 0.85
+
+
+def test_a_tiny_private_site_does_not_choose_the_bridge():
+    sources = {"north": xor(1, 4000), "south": xor(2, 4000), "tiny": xor(3, 50)}
+    assert auroc(fit(X, None, sources, epsilon=4)) > 0.9
+
+
 def unit_means(values, labels, like):
     data = site_from_arrays(values, labels, name="north")[0]
     study = propose_study(site_from_arrays(like, labels, name="target")[0], [data])

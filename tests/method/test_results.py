@@ -6,16 +6,16 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from method.sites import SHARED, few, site
+from method.sites import few, site
 from method.test_bridge import xor
 from sklearn.metrics import roc_auc_score
 
 from fedcwan.common.matching import propose_study
-from fedcwan.common.messages import PooledResult, Summary, Verdict
+from fedcwan.common.messages import PooledResult, Summary, SummaryRequest, Verdict
 from fedcwan.common.reading import site_from_arrays
 from fedcwan.common.wire import from_bytes, to_bytes
 from fedcwan.server.site_run import external_scores, site_outcome
-from fedcwan.simulations.federated import run_federated
+from fedcwan.simulations.federated import run_federated, source_of
 from fedcwan.simulations.problem import Problem
 
 ALONE = Verdict(weight=1, reason=0)
@@ -67,10 +67,13 @@ def test_a_faulty_site_stays_out_of_the_others_result():
 
 
 def test_no_figure_is_one_other_source_s_own():
-    assert type(returned([NORTH, SOUTH])[1]["north"]) is Verdict
-    study, verdicts = returned([NORTH, SOUTH, read("west", *site(3, 600, shared=SHARED[:3]))])
-    columns = {study.shared_columns[at].name for at in study.code_columns[verdicts["north"].codes]}
-    assert columns == set(SHARED[:3])
+    study, verdicts = returned([NORTH, SOUTH])
+    result, own = verdicts["north"], source_of(SOUTH, study, None, 0).answer(0, SummaryRequest())
+    errors = np.diff(result.code_means - own.code_means, axis=0)
+    assert 0.05 < errors.std() < 0.2
+    assert (result.row_counts != own.row_counts).any()
+    assert external_scores(NORTH, study, result).auroc > 85
+    assert type(returned([NORTH])[1]["north"]) is Verdict
 
 
 def test_the_target_s_labelled_rows_go_in():
@@ -84,7 +87,8 @@ def test_exact_statistics_go_in_only_if_their_site_agrees():
         return reply.model_copy(update={"may_be_pooled": False}) if is_refused else reply
 
     verdicts = returned([NORTH, SOUTH, WEST], tampering=refuse)[1]
-    assert [type(verdicts[name]) for name in ("north", "south", "west")] == [Verdict, Verdict, PooledResult]
+    rows = [verdicts[name].row_counts.sum() for name in ("north", "south", "west")]
+    assert rows == pytest.approx([600, 600, 1200], abs=80)
 
 
 def test_the_result_carries_the_bridge():
@@ -100,6 +104,12 @@ def test_a_class_that_the_study_lacks_is_still_the_site_s_own():
     outcome = site_outcome(read("west", values, labels, 30), study, verdicts["west"])
     assert outcome.model.classes == ("0", "1", "2", "3")
     assert (outcome.probabilities.argmax(axis=1) == 3)[labels == 3].mean() > 0.5
+
+
+def test_a_well_labelled_site_predicts_only_the_classes_that_it_has():
+    study, verdicts = returned([NORTH, SOUTH, WEST])
+    outcome = site_outcome(WEST.take(np.flatnonzero(WEST.labels != 1)), study, verdicts["west"])
+    assert (outcome.model.classes, outcome.audit.sources[0].status) == (("0", "2"), "used")
 
 
 def test_simulate_writes_a_run_for_each_site(tmp_path, fedcwan):
@@ -123,5 +133,7 @@ def test_simulate_writes_a_run_for_each_site(tmp_path, fedcwan):
     assert "north" not in (west / "report.html").read_text()
     assert "north" not in (west / "audit.json").read_text()
     assert fedcwan("predict", west, tmp_path / "west.csv", "--out", tmp_path / "again.csv")[0] == 0
+    assert fedcwan(*(word for word in call if word != "--site-runs"), "--overwrite")[0] == 0
+    assert not west.exists()
     status, output = fedcwan(*call, "--overwrite", "--source", f"../up={tmp_path / 'west.csv'}")
     assert (status, "cannot name a site" in output) == (2, True)

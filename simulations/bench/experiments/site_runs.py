@@ -1,5 +1,6 @@
 """What a source gains from the result that a study returns."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -30,14 +31,22 @@ def trial(draw: Draw, is_whole: bool, epsilon: float | None) -> dict[str, Any]:
     host = replace(host, labels=np.where(is_known, host.labels, UNLABELLED))
     sources = (site, *others)
     study = propose_study(host, sources, classes=draw.classes).model_copy(update={"returns_result": True})
-    try:
+    verdict = ALONE
+    with suppress(InputError):
         verdicts = run_federated(Problem(host, sources, study, epsilon=epsilon), seed=draw.seed).verdicts
         verdict = verdicts.get(site.name, ALONE)
-        ours, alone = (site_outcome(site, study, own, draw.seed).probabilities for own in (verdict, ALONE))
-    except InputError:
-        return {"gain": 0.0, "returned": False}
-    scores = [draw.scores(own, count)["auroc"] or 50.0 for own in (ours, alone)]
-    return {"gain": scores[0] - scores[1], "returned": isinstance(verdict, PooledResult)}
+
+    def auroc(own: Verdict) -> float:
+        """A refusal is scored as a guess."""
+        try:
+            outcome = site_outcome(site, study, own, draw.seed)
+        except InputError:
+            return 50.0
+        probabilities = np.zeros((len(draw.order), len(draw.classes)))
+        probabilities[:, [draw.classes.index(name) for name in outcome.model.classes]] = outcome.probabilities
+        return float(draw.scores(probabilities, count)["auroc"] or 50)
+
+    return {"gain": auroc(verdict) - auroc(ALONE), "returned": isinstance(verdict, PooledResult)}
 
 
 def run(bench: Bench) -> list[Table]:
