@@ -144,6 +144,8 @@ class BridgeSettings:
     slope_precision: float = 4.0
     # The linear units' estimate of a site's noise holds as firmly as this many measurements.
     noise_degrees: float = 8.0
+    # A site is never believed to have less than this part of that noise.
+    least_dispersion: float = 0.2
     # Keeps the regression on the linear units steady.
     ridge: float = 0.001
     # Noise in every direction, beside the mean variance: with a site's own covariance, and with the target's.

@@ -24,6 +24,8 @@ BELIEVED = -np.log(BRIDGE.probability)
 class UnitPool:
     def __init__(self, views: Sequence[UnitView], n_classes: int) -> None:
         self._views, self._n_classes = views, n_classes
+        # Sites differ in proportion to the usual effect, so one that claims none is no surer than the others.
+        self._usual = float(np.median([own.scale for own in views]))
         width = views[0].view.design.shape[1]
         self._precision, self._shift = np.zeros((width, width)), np.zeros((width, n_classes))
         for precision, shift in map(self._part, views):
@@ -36,7 +38,7 @@ class UnitPool:
 
     def _part(self, own: UnitView) -> tuple[Floats, Floats]:
         view = own.view
-        weighted = view.design.T * precisions(view, own.scale)
+        weighted = view.design.T * precisions(view, max(own.scale, self._usual))
         shift = np.zeros((len(weighted), self._n_classes))
         shift[:, view.classes] = weighted @ view.means
         return weighted @ view.design * (view.contrasts / (self._n_classes - 1)), shift
@@ -78,10 +80,10 @@ class UnitPool:
 
     @property
     def regression(self) -> Floats:
-        """Of all units on the linear ones, averaged over the sites that have them."""
-        weights = np.array([own.view.counts.sum() * own.view.design.any(axis=0) for own in self._views])
+        """Of all units on the linear ones, averaged by what each site tells of that unit."""
+        weights = np.array([np.diag(self._part(own)[0]) for own in self._views])
         total = sum(own.regression * weight for own, weight in zip(self._views, weights, strict=True))
-        return np.asarray(total / np.maximum(weights.sum(axis=0), 1))
+        return np.asarray(total / np.maximum(weights.sum(axis=0), 1e-12))
 
 
 class Lift(NamedTuple):

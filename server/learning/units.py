@@ -21,6 +21,8 @@ from fedcwan.common.study import Study
 from fedcwan.server.learning.views import Moments, View
 
 BRIDGE = DEFAULTS.bridge
+# Covers what single precision takes from a covariance.
+JITTER = 2e-6
 
 
 class Inputs(NamedTuple):
@@ -78,9 +80,8 @@ class TargetUnits:
         """Returns the site's units on the `usable` measures, for the classes of its `moments`."""
         own = self.bridge.units_within(usable)
         _, places, theirs = np.intersect1d(self.units[own], reply.units, return_indices=True)
-        means = reply.unit_means[np.ix_(np.searchsorted(reply.classes, moments.classes), theirs)].astype(
-            float
-        )
+        rows = np.searchsorted(reply.classes, moments.classes)
+        means = reply.unit_means[np.ix_(rows, theirs)].astype(float)
         within = reply.unit_covariance[np.ix_(theirs, theirs)] if reply.unit_covariance.size else None
         noise = np.square(reply.unit_noise[theirs], dtype=float)
         found = Moments(moments.classes, moments.counts, own[places], means, within, noise)
@@ -108,6 +109,7 @@ class TargetUnits:
         residual = np.eye(len(places))[:, ~is_linear]
         residual[is_linear] = -slopes
         covariance = residual.T @ total @ residual
+        covariance += JITTER * np.eye(len(covariance))
         explained = np.vdot(between[:, is_linear] @ inverse, between[:, is_linear]) / (len(counts) - 1)
         chance = np.diag(inverse) @ moments.between_noise[is_linear] / (len(counts) - 1)
         explained = float(np.clip(explained - chance - is_linear.sum() / counts.sum(), 0, 0.9))
@@ -125,12 +127,9 @@ class TargetUnits:
         whole[:, places[~is_linear]] = directions.T @ design
         rows = np.searchsorted(np.flatnonzero(self.is_linear), places[is_linear])
         regression[np.ix_(rows, places[~is_linear])] = slopes
-        if moments.within is not None:
-            # The site's own model explains more than its linear units. The faintest directions tell.
-            faint = means[: len(means) // 2]
-            degrees = faint.size * (1 - 1 / len(counts)) + BRIDGE.noise_degrees
-            spread = np.sqrt(np.clip((np.square(faint).sum() + BRIDGE.noise_degrees) / degrees, 0.2, 1.5))
-            whole, means = whole / spread, means / spread
+        least = 1 if moments.within is None else BRIDGE.least_dispersion
+        spread = np.sqrt(max(_dispersion(np.square(whole).sum(axis=1), means), least))
+        whole, means = whole / spread, means / spread
         view = View(moments.classes, counts, whole, means, drift=0.0)
         return UnitView(view, regression, *marginal_likelihood(view.gains, means, view.contrasts))
 
@@ -158,11 +157,23 @@ class TargetUnits:
         return np.asarray(curves - rows @ np.linalg.lstsq(rows, curves, rcond=1e-4)[0])
 
 
+def _dispersion(gains: Floats, means: Floats) -> float:
+    """Returns how many times more noise than expected the whitened `means` hold. The `gains` are rising.
+
+    It is less where a site's own model explains more than its linear units, which the faintest directions
+    show. It is far more where not even the largest effect could give such figures, and then leaves
+    them no weight.
+    """
+    squares = np.square(means).sum(axis=1) / (means.shape[1] - 1)
+    faint, prior = squares[: len(squares) // 2], BRIDGE.noise_degrees / (means.shape[1] - 1)
+    misfit = np.mean(squares / (1 + BRIDGE.scale_limits[1] * gains))
+    return float(max((faint.sum() + prior) / (len(faint) + prior), misfit**2))
+
+
 def marginal_likelihood(gains: Floats, means: Floats, contrasts: int) -> tuple[float, float]:
     """Returns the likeliest prior variance of the coefficients, and the log odds of any against none."""
     scales = np.geomspace(*BRIDGE.scale_limits, 20)
     signal = np.outer(scales, gains)
-    odds = (np.square(means).sum(axis=1) * signal / (1 + signal) - contrasts * np.log1p(signal)).sum(
-        axis=1
-    ) / 2
+    terms = np.square(means).sum(axis=1) * signal / (1 + signal) - contrasts * np.log1p(signal)
+    odds = terms.sum(axis=1) / 2
     return float(scales[odds.argmax()]), float(np.logaddexp.reduce(odds) - np.log(len(odds)))

@@ -4,7 +4,7 @@ import numpy as np
 
 from fedcwan.common.arrays import Ints
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import AnySummary, NoisySummary
+from fedcwan.common.messages import AnySummary, NoisySummary, UnitStatistics
 from fedcwan.server.learning.noise import shown_classes
 
 # A code's variance is about 1 at most.
@@ -38,15 +38,22 @@ def recognised_classes(summary: AnySummary) -> Ints:
 def is_plausible(summary: AnySummary) -> bool:
     """Returns whether the figures are ones that some rows could have. With noise, any means are."""
     if isinstance(summary, NoisySummary):
-        return _is_covariance(summary.similarity)
+        return is_covariance(summary.similarity)
     shares = summary.row_counts / summary.row_counts.sum(dtype=float)
     variances = shares @ np.square(summary.code_means, dtype=float)
     if summary.covariance.size:
         variances += np.diag(summary.covariance)
     matrices = summary.similarity, summary.covariance
-    return bool((variances < MOST_VARIANCE).all()) and all(map(_is_covariance, matrices))
+    return bool((variances < MOST_VARIANCE).all()) and all(map(is_covariance, matrices))
 
 
-def _is_covariance(matrix: np.ndarray) -> bool:
+def are_plausible(reply: UnitStatistics) -> bool:
+    """Returns whether exact figures are ones that units between 0 and 1 could have."""
+    if not reply.unit_covariance.size:
+        return True
+    return bool((np.abs(reply.unit_means - 0.5) < 1).all()) and is_covariance(reply.unit_covariance, 1e-6)
+
+
+def is_covariance(matrix: np.ndarray, tolerance: float = 1e-3) -> bool:
     is_symmetric = np.allclose(matrix, matrix.T, atol=1e-4)
-    return is_symmetric and bool(np.linalg.eigvalsh(matrix.astype(float)).min(initial=0) > -1e-3)
+    return is_symmetric and bool(np.linalg.eigvalsh(matrix.astype(float)).min(initial=0) > -tolerance)

@@ -15,6 +15,7 @@ from fedcwan.server.learning.target import Target
 from fedcwan.server.learning.teacher import Advice, Lesson, Teacher
 from fedcwan.server.learning.units import TargetUnits
 from fedcwan.server.learning.views import Moments
+from fedcwan.server.trust.skill import are_plausible
 from fedcwan.server.trust.vetting import Vetted, vet
 from fedcwan.server.trust.weighing import Weighing
 
@@ -30,7 +31,7 @@ class Standing:
         """Returns the sites' means of the units, but for columns and classes that vetting has refused."""
         found = {}
         for name, reply in replies.items():
-            if offer := self.vetted.offers.get(name):
+            if (offer := self.vetted.offers.get(name)) and are_plausible(reply):
                 found[name] = units.reported(reply, *offer)
         return {name: moments for name, moments in found.items() if moments}
 

@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from method.sites import SHARED, few, fit, site, source
 from sklearn.datasets import make_moons
 from sklearn.metrics import log_loss, roc_auc_score
@@ -179,6 +181,30 @@ def test_a_small_site_that_stays_does_not_undo_it():
 def test_a_tiny_private_site_does_not_choose_the_bridge():
     sources = {"north": xor(1, 4000), "south": xor(2, 4000), "tiny": xor(3, 50)}
     assert auroc(fit(X, None, sources, epsilon=4)) > 0.9
+
+
+@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@given(
+    st.sampled_from([0, 1e-30, 1, 1e3]),
+    st.sampled_from([0, 1e-30, 1e7]),
+    st.sampled_from(["own", "none", "zero", "random", "ones"]),
+)
+def test_no_figures_on_the_bridge_break_a_run_or_outweigh_two_sound_sites(size, noise, covariance):
+    def lie(name, reply):
+        rng, shape = np.random.default_rng(0), reply.unit_covariance.shape
+        matrices = {"own": reply.unit_covariance, "none": np.zeros((0, 0)), "zero": np.zeros(shape)}
+        matrices |= {"random": rng.uniform(-1, 1, shape), "ones": np.ones(shape)}
+        arrays = {
+            "unit_means": size * rng.random(reply.unit_means.shape),
+            "unit_noise": reply.unit_noise + noise,
+        }
+        arrays = {
+            key: own.astype(np.float32)
+            for key, own in (arrays | {"unit_covariance": matrices[covariance]}).items()
+        }
+        return reply.model_copy(update=arrays) if name == "liar" else reply
+
+    assert roc_auc_score(Y, run(lie, SOUND | {"liar": xor(3)}).probabilities[:, 1]) > 0.85
 
 
 def unit_means(values, labels, like):
