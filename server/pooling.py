@@ -5,7 +5,7 @@ those alone. A figure that only one other source stands behind gets noise, so th
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
 
@@ -93,9 +93,8 @@ class Pooling:
         parts = [_part(None, own, own.classes, own.codes)] if own else []
         for name, source in vetted.sources.items():
             if name in vetted.offers and not source.lacks_signal:
-                parts.append(
-                    _part(name, source.summary, vetted.offers[name][0].classes, vetted.offers[name][1])
-                )
+                usable, codes = vetted.offers[name]
+                parts.append(_part(name, source.summary, usable.classes, codes))
             elif source.is_believed:
                 parts.append(_part(name, source.summary, source.class_counts[0], np.arange(0)))
         parts = [part for part in parts if _may_be_pooled(part)]
@@ -103,7 +102,7 @@ class Pooling:
         are_raw = [isinstance(p.summary, NoisySummary) and are_wide(study, p.summary.codes) for p in parts]
         self._is_standardised = not any(are_raw)
         self._parts = [part for part, is_raw in zip(parts, are_raw, strict=True) if is_raw == any(are_raw)]
-        self._shape = len(study.classes), len(study.code_columns)
+        self._shape = len(study.classes), 1 + max((p.moments.places.max(initial=0) for p in parts), default=0)
         self._sums = _Sums([part.moments for part in self._parts], self._shape) if self._parts else None
         # The second bridge was chosen with these very rows and the target's, so only the first is passed on.
         self._bridge = bridge.test if bridge and bridge.signals else None
@@ -127,10 +126,8 @@ class Pooling:
         blur = errors * (behind[np.ix_(classes, codes)] < 2)
         means, errors = means + np.sqrt(blur) * cells[np.ix_(classes, codes)], errors + blur
         counts = (counts + np.sqrt(counts) * sizes * (sites[classes] < 2)).clip(1)
-        skills, rows = (
-            np.array([skill_of(p.summary) for p in others]),
-            [p.moments.counts.sum() for p in others],
-        )
+        skills = np.array([skill_of(part.summary) for part in others]).clip(-MAX_NOISE, MAX_NOISE)
+        rows = [part.moments.counts.sum() for part in others]
         fields = {
             "classes": classes,
             "row_counts": counts.clip(1, MAX_ROW_COUNT).astype(np.int32),
@@ -167,10 +164,8 @@ class Pooling:
             ]
             weights = np.array([1 / (np.mean(1 / own.counts) + _noise_of(own).mean()) for own in sites])
             weights /= weights.sum()
-            bridge, means = (
-                self._bridge.units.bridge.take(places),
-                np.tensordot(weights, [s.means for s in sites], 1),
-            )
+            bridge = self._bridge.units.bridge.take(places)
+            means = np.tensordot(weights, [own.means for own in sites], 1).clip(-1e3, 1e3)
             noise = np.sqrt(weights**2 @ [_noise_of(own) for own in sites] / np.mean(counts**-2))
             if all(own.within is not None for own in sites):
                 within = np.tensordot(weights, np.array([own.within for own in sites]), 1).clip(-1, 1)
@@ -187,15 +182,11 @@ class Pooling:
 def _part(name: str | None, summary: AnySummary, classes: Ints, codes: Ints) -> _Part:
     rows: Flags = shown_classes(summary) & np.isin(summary.classes, classes)
     counts, means = summary.row_counts.astype(float), summary.code_means.astype(float)
-    moments, columns = (
-        Moments(summary.classes, counts, summary.codes, means, None),
-        np.isin(summary.codes, codes),
-    )
+    moments = Moments(summary.classes, counts, summary.codes, means, None)
+    columns = np.isin(summary.codes, codes)
     if isinstance(summary, NoisySummary):
         noise = np.square(summary.sum_noise, dtype=float)
-        moments = Moments(
-            summary.classes, counts, summary.codes, means, None, noise, 0, summary.count_noise**2
-        )
+        moments = replace(moments, sum_noise=noise, count_noise=summary.count_noise**2)
         columns &= noise > 0
     return _Part(name, summary, moments.on_classes(rows).on_codes(columns))
 

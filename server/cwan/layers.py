@@ -25,9 +25,8 @@ def first_bridge(
     effects = np.zeros(has.shape)
     for at, summary in enumerate(summaries):
         counts = summary.row_counts.astype(float)
-        chance = (
-            len(counts) + np.square(getattr(summary, "sum_noise", 0.0)) * (1 / counts).sum()
-        ) / counts.sum()
+        noise = np.square(getattr(summary, "sum_noise", 0.0)) * (1 / counts).sum()
+        chance = (len(counts) + noise) / counts.sum()
         excess = np.average(np.square(summary.code_means, dtype=float), axis=0, weights=counts) - chance
         effects[at, has[at]] = np.sqrt(excess.clip(0))[: has[at].sum()]
     rows = _rows_of(summaries)

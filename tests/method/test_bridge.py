@@ -51,7 +51,7 @@ def values_of(frame):
 def run(change=None, sources=SOUND, rounds=2):
     target = replace(site_from_arrays(X, Y, name="target")[0], labels=np.full(len(Y), -1))
     sites = tuple(site_from_arrays(*pair, name=name)[0] for name, pair in sources.items())
-    study = propose_study(target, sites).model_copy(update={"rounds": rounds})
+    study = propose_study(target, sites).model_copy(update={"rounds": rounds, "returns_result": True})
 
     def tampering(name, reply):
         return change(name, reply) if change and isinstance(reply, ClassMeans) else reply

@@ -153,8 +153,9 @@ def tampered(change, labels=LABELS):
     sources = [
         site_from_arrays(*pair, name=name)[0] for name, pair in (GOOD | {"third": (THIRD, labels)}).items()
     ]
+    study = propose_study(target, sources).model_copy(update={"returns_result": True})
     outcome = run_federated(
-        Problem(target, tuple(sources), propose_study(target, sources)),
+        Problem(target, tuple(sources), study),
         tampering=lambda name, reply: change(reply) if name == "third" else reply,
     )
     return (outcome.probabilities.argmax(axis=1) == Y).mean(), outcome.audit.sources
