@@ -51,13 +51,16 @@ def external_scores(data: SiteData, study: Study, verdict: Verdict, seed: int = 
 
     None if it ties the rows to no class.
     """
-    known = data.take(np.flatnonzero(class_indices(data, study) >= 0))
-    if not isinstance(verdict, PooledResult) or not len(verdict.codes) or not len(known.labels):
+    labels, rng = class_indices(data, study), np.random.default_rng(seed)
+    if not isinstance(verdict, PooledResult) or not len(verdict.codes) or labels.max() < 0:
         return None
-    target, _, standing = _learn(replace(known, labels=0 * known.labels + UNLABELLED), study, verdict, seed)
-    if standing.lesson is None:
+    # Labelled rows come first. The others only help to scale the columns.
+    rows = np.sort(np.lexsort((rng.random(len(labels)), labels < 0))[: DEFAULTS.target_rows])
+    hidden = replace(data.take(rows), labels=np.full(len(rows), UNLABELLED))
+    if (lesson := _learn(hidden, study, verdict, seed)[2].lesson) is None:
         return None
-    return score(softmax(standing.lesson.logits), class_indices(known, study)[target.sample])
+    is_known = labels[rows] >= 0
+    return score(softmax(lesson.logits[is_known]), labels[rows][is_known])
 
 
 def _without_absent_classes(data: SiteData, study: Study, verdict: Verdict) -> tuple[Study, Verdict]:

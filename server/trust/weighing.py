@@ -6,7 +6,7 @@ import numpy as np
 
 from fedcwan.common.arrays import Floats, Ints
 from fedcwan.common.defaults import DEFAULTS
-from fedcwan.common.messages import NoisySummary, ReasonCode
+from fedcwan.common.messages import NoisySummary, PooledResult, ReasonCode
 from fedcwan.server.audit import DOWN_WEIGHTED_UNDER
 from fedcwan.server.learning.bridge import Measurement
 from fedcwan.server.learning.consensus import Gaussian, fit_consensus, leverage, own_scale, pooled
@@ -71,7 +71,10 @@ class Weighing:
         views = self._views.values()
         left = sum(np.vdot(view.design @ consensus.covariance, view.design) for view in views)
         settled = 1 - left / (consensus.scale * sum(view.gains.sum() for view in views))
-        return bool(all(view.noise_share for view in views) and settled < DEFAULTS.privacy.least_settled)
+        # A pooled result also gives as noise that some of its codes rest on fewer rows.
+        is_pooled = any(isinstance(source.summary, PooledResult) for source in self._sources.values())
+        least = DEFAULTS.privacy.noisy_share * is_pooled
+        return all(view.noise_share > least for view in views) and settled < DEFAULTS.privacy.least_settled
 
     def why_less(self, name: str) -> tuple[ReasonCode, str]:
         """Returns why a source against which nothing speaks counts for less than another."""

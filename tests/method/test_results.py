@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from method.sites import few, site
 from method.test_bridge import xor
+from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from fedcwan.common.matching import propose_study
@@ -95,7 +96,21 @@ def test_the_result_carries_the_bridge():
     values, labels = xor(4)
     small = read("small", values, labels, 10)
     study, verdicts = returned([read("north", *xor(1)), read("south", *xor(2)), small], target=xor(0))
+    assert external_scores(small, study, verdicts["small"]).auroc > 85
     assert roc_auc_score(labels, site_outcome(small, study, verdicts["small"]).probabilities[:, 1]) > 0.85
+
+
+def test_shared_features_come_back_too():
+    def texts(seed):
+        rates, labels = np.random.default_rng(9).gamma(0.3, 0.025, (4, 3000)) + 0.02, np.arange(400) % 4
+        return sparse.csr_array(np.random.default_rng(seed).poisson(rates[labels]).astype(np.float32)), labels
+
+    target, small = read("target", *texts(0), 20), read("small", *texts(3), 6)
+    sources = read("north", *texts(1)), read("south", *texts(2)), small
+    study = propose_study(target, sources, same_columns=True).model_copy(update={"returns_result": True})
+    result = run_federated(Problem(target, sources, study)).verdicts["small"]
+    ours, alone = (site_outcome(small, study, own).probabilities.argmax(axis=1) for own in (result, ALONE))
+    assert (ours == texts(3)[1]).mean() > (alone == texts(3)[1]).mean() + 0.1
 
 
 def test_a_class_that_the_study_lacks_is_still_the_site_s_own():
