@@ -13,8 +13,8 @@ from fedcwan.common.study import Study
 BRIDGE = DEFAULTS.bridge
 # A factor with this bias and no weight is 1.
 OPEN = 20.0
-# Columns whose classes differ by less than this in all, in standard deviations, hardly steer the draw.
-FAINT = 0.1
+# Linear effects that add up to this many standard deviations steer a third of the draw, and none over half.
+FAINT = 0.5
 
 
 def first_bridge(

@@ -167,7 +167,7 @@ def _dispersion(gains: Floats, means: Floats) -> float:
     squares = np.square(means).sum(axis=1) / (means.shape[1] - 1)
     faint, prior = squares[: len(squares) // 2], BRIDGE.noise_degrees / (means.shape[1] - 1)
     misfit = np.mean(squares / (1 + BRIDGE.scale_limits[1] * gains))
-    return float(max((faint.sum() + prior) / (len(faint) + prior), misfit**2))
+    return float(max(min((faint.sum() + prior) / (len(faint) + prior), 1), misfit**2))
 
 
 def marginal_likelihood(gains: Floats, means: Floats, contrasts: int) -> tuple[float, float]:
