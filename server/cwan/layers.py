@@ -39,15 +39,16 @@ def first_bridge(
         return Bridge.empty()
     odds = even / even.sum() + telling / (telling.sum() + FAINT * rows.sum())
     most = np.clip(np.average(rows, weights=rows) // BRIDGE.rows_per_input, 2 * FACTORS, BRIDGE.most_inputs)
-    odds[np.argsort(-odds, kind="stable")[int(most) :]] = 0
-    measures = np.flatnonzero(odds)
-    numbers = [at for at in measures if study.shared_columns[columns[at]].categories is None]
-    linear = _joined(_linear(measures, (GENTLE, 0, 0)), _linear(np.array(numbers, int), (GENTLE, -GENTLE, 0)))
+    order = np.argsort(-odds, kind="stable")[: np.count_nonzero(odds)]
+    measures, spare = np.sort(order[: int(most)]), order[int(most) : BRIDGE.most_inputs]
+    odds[order[int(most) :]] = 0
     count = min(BRIDGE.width, BRIDGE.units_per_input * len(measures))
     rules = _rules(_coverage(has * odds, rows, count, rng), rng)
     is_open = np.arange(FACTORS) > rng.integers(FACTORS, size=(count, 1))
     inputs = np.where(is_open, rules.inputs[:, :1], rules.inputs)
-    return _joined(linear, Bridge(inputs, rules.weight * ~is_open, np.where(is_open, OPEN, rules.bias)))
+    rules = Bridge(inputs, rules.weight * ~is_open, np.where(is_open, OPEN, rules.bias))
+    # The spare inputs' linear units come last, so that no message's size depends on the sites' rows.
+    return _joined(_linear_units(study, measures), rules, _linear_units(study, spare))
 
 
 def next_bridge(
@@ -68,7 +69,8 @@ def next_bridge(
     children = Bridge(inputs, weight, bias + weight * rng.normal(0, BRIDGE.jitter, bias.shape))
     # A small site reports on the first units only, so the kept ones must not crowd out the new.
     order = np.argsort(np.concatenate([2 * np.arange(len(best)), np.arange(children.width)]), kind="stable")
-    return _joined(bridge.take(np.flatnonzero(is_linear)), _joined(bridge.take(best), children).take(order))
+    first, rules = int(is_linear.argmin()), _joined(bridge.take(best), children).take(order)
+    return _joined(bridge.take(np.arange(first)), rules, bridge.take(np.flatnonzero(is_linear)[first:]))
 
 
 def _measures_of(study: Study, summaries: Sequence[AnySummary]) -> np.ndarray:
@@ -93,6 +95,13 @@ def _rules(odds: Floats, rng: np.random.Generator) -> Bridge:
     inputs = (totals[:, None] <= (rng.random(shape) * totals[:, -1:])[..., None]).sum(axis=2)
     weight = rng.choice([-1, 1], shape) * BRIDGE.steepness * rng.lognormal(0, 0.5, shape)
     return Bridge(inputs, weight, -weight * rng.random(shape))
+
+
+def _linear_units(study: Study, measures: Ints) -> Bridge:
+    """Returns a unit for each measure's value, and one for each number's bend."""
+    is_number = [study.shared_columns[study.measure_columns[at]].categories is None for at in measures]
+    numbers = measures[np.array(is_number, bool)]
+    return _joined(_linear(measures, (GENTLE, 0, 0)), _linear(numbers, (GENTLE, -GENTLE, 0)))
 
 
 def _linear(measures: Ints, slopes: tuple[float, ...]) -> Bridge:
