@@ -1,4 +1,4 @@
-"""A source's class means of the bridge's units: under the small-group rules, or from its privacy budget."""
+"""A source's class means of the bridge's units, and how an exact source measures them."""
 
 from dataclasses import dataclass
 from functools import cached_property

@@ -140,10 +140,8 @@ def _all_codes(study: Study, measures: Ints) -> Ints:
     """Returns every code that a site with these measures could have, whatever its rows."""
     if study.shared_as_features:
         return measures
-    columns = study.code_columns[measures]
-    is_number = np.array([study.shared_columns[column].categories is None for column in columns], bool)
-    gaps = len(study.measure_columns) + np.unique(columns)
-    return np.concatenate([measures, gaps, study.first_bend + measures[is_number]])
+    gaps = len(study.measure_columns) + np.unique(study.code_columns[measures])
+    return np.concatenate([measures, gaps, study.first_bend + measures[study.are_numbers(measures)]])
 
 
 def _own_columns(data: SiteData, study: Study) -> SharedVariables:

@@ -1,6 +1,5 @@
 """A private source's class means of the bridge's units, from the part of its budget that the summary left."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple, Self
@@ -13,6 +12,7 @@ from fedcwan.common.arrays import Floats, Ints
 from fedcwan.common.bridge import Bridge
 from fedcwan.common.data.ranks import Ranks
 from fedcwan.common.defaults import DEFAULTS
+from fedcwan.common.deployment.store import from_blob, to_blob
 from fedcwan.common.messages import PrivateSummary
 
 BLOCK_ROWS = 4096
@@ -29,12 +29,11 @@ class Reserve(NamedTuple):
     typical: Floats
 
     def to_bytes(self) -> bytes:
-        np.savez(arrays := io.BytesIO(), self.share, self.bridges, self.typical, *self.ranks)
-        return arrays.getvalue()
+        return to_blob(self.share, self.bridges, self.typical, *self.ranks)
 
     @classmethod
     def from_bytes(cls, stored: bytes) -> Self:
-        share, bridges, typical, *ranks = np.load(io.BytesIO(stored), allow_pickle=False).values()
+        share, bridges, typical, *ranks = from_blob(stored)
         return cls(float(share), int(bridges), Ranks(*ranks), typical)
 
 

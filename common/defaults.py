@@ -113,7 +113,7 @@ class VettingSettings:
 
 @dataclass(frozen=True)
 class BridgeSettings:
-    """`fedcwan bench rounds` measures what the bridge adds, and each of its parts."""
+    """`fedcwan bench rounds` measures what the bridge adds, and its second round."""
 
     # The rules of a bridge: more would fit more, but their covariance grows with the square.
     width: int = 256

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from fedcwan.common.arrays import Ints
+from fedcwan.common.arrays import Flags, Ints
 from fedcwan.common.defaults import DEFAULTS
 from fedcwan.common.errors import InputError
 from fedcwan.common.limits import MAX_SOURCES
@@ -37,6 +37,11 @@ class Study(BaseModel):
             for index, column in enumerate(self.shared_columns)
             for _ in range(1 if column.categories is None else len(column.categories))
         )
+
+    def are_numbers(self, measures: Ints) -> Flags:
+        """Returns which of these measures are numbers, and not one of a column's categories."""
+        columns = (self.shared_columns[self.measure_columns[at]] for at in measures)
+        return np.array([column.categories is None for column in columns], dtype=bool)
 
     @property
     def first_bend(self) -> int:

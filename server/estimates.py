@@ -45,9 +45,9 @@ def estimate_benefit(teacher: Teacher, lesson: Lesson, *, has_partners: bool) ->
         return Benefit(verdict="no difference", reason=reason, gain=0, interval=(0, 0))
     unlabelled = teacher.labels < 0
     changed = lesson.logits.argmax(axis=1) != alone.logits.argmax(axis=1)
-    if unlabelled.any() or not len(teacher.checked):
-        changed = changed[unlabelled | ~unlabelled.any()]
-    else:
+    if unlabelled.any():
+        changed = changed[unlabelled]
+    elif len(teacher.checked):
         # Both fit their own labels, and differ only on rows that they have not seen.
         changed = lesson.held_out.argmax(axis=1) != alone.held_out.argmax(axis=1)
     # Only rows whose prediction changes can gain or lose.

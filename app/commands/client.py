@@ -1,11 +1,11 @@
 """`fedcwan client`: takes part in a study as a source."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from fedcwan.commands.simulate import Overwrite
 from fedcwan.commands.table_options import TableOptions, with_table_options
 from fedcwan.common.errors import InputError
 
@@ -75,9 +75,7 @@ def client(
     offline: Annotated[
         bool, typer.Option("--offline", help="With --out, use the result that came last, and send nothing.")
     ] = False,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier RUN in the folder.")
-    ] = False,
+    overwrite: Overwrite = False,
     approved: Annotated[
         str | None,
         typer.Option(metavar="DIGEST", help="Refuse any difference from this `fedcwan check` page."),
@@ -102,8 +100,7 @@ def client(
     from fedcwan.site_run import SiteRun, describe_result
 
     site = read_own_site(kit, data, epsilon, min_rows, max_rounds, share_exact, state, table)
-    options = table.read_options()
-    options = replace(options, id=site.policy.id or options.id, drop=site.policy.vetoed)
+    options = site.policy.applied_to(table.read_options())
     run = out and SiteRun.prepare(site.kit.name, data, options, site.study, out, overwrite)
     if offline:
         if not run:

@@ -1,6 +1,5 @@
 """A site's memory across runs: its secret, what it approved, and every statistic that it has released."""
 
-import io
 import secrets
 import sqlite3
 from collections import Counter
@@ -10,11 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from fedcwan.client.deployment.disclosure import LOG_FILE, logged_statistics
 from fedcwan.common.arrays import Floats
-from fedcwan.common.deployment.store import Store
+from fedcwan.common.deployment.store import Store, from_blob, to_blob
 from fedcwan.common.errors import InputError
 from fedcwan.common.messages import ClassMeans, PrivateSummary
 
@@ -146,9 +143,7 @@ class Ledger:
         layer: tuple[Floats, ...] | None,
         bridge: str | None,
     ) -> None:
-        arrays = io.BytesIO()
-        np.savez(arrays, *layer or ())
-        row = self.basis, round_number, request, reply, arrays.getvalue(), self._next_turn, bridge
+        row = self.basis, round_number, request, reply, to_blob(*layer or ()), self._next_turn, bridge
         self._database.execute("INSERT INTO replies VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     @property
@@ -168,7 +163,7 @@ class Ledger:
         """The first layer behind the reply that was last given in that round."""
         query = "SELECT layer FROM replies WHERE basis = ? AND round = ? ORDER BY turn DESC"
         stored = self._value(query, self.basis, round_number)
-        return stored and (tuple(np.load(io.BytesIO(stored), allow_pickle=False).values()) or None)
+        return stored and (from_blob(stored) or None)
 
     @property
     def verdict(self) -> bytes | None:

@@ -1,6 +1,7 @@
 """What a site allows. It is made at the site: no kit or message can set it."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
@@ -60,6 +61,9 @@ class Policy(BaseModel):
             vetoed=tuple(sorted({*self.vetoed, *options.drop})),
             id=options.id or self.id,
         )
+
+    def applied_to(self, options: ReadOptions) -> ReadOptions:
+        return replace(options, id=self.id or options.id, drop=self.vetoed)
 
     def weaker_options(self, other: Self) -> list[str]:
         """Returns the options in which this protects less than the other."""

@@ -70,13 +70,7 @@ class Site:
     def read(cls, kit: SiteKit, path: Path, options: ReadOptions, policy: Policy, folder: Path) -> Self:
         shared = tuple(column.name for column in kit.study.shared_columns)
         private_in = None if policy.epsilon is None else kit.study
-        options = replace(
-            options,
-            id=policy.id or options.id,
-            drop=policy.vetoed,
-            known_columns=shared,
-            private_in=private_in,
-        )
+        options = replace(policy.applied_to(options), known_columns=shared, private_in=private_in)
         data = read_site(path, options, name=kit.name, role="source")
         check_site(data, kit.study)
         return cls(kit, data, policy, folder)

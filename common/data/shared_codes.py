@@ -59,9 +59,7 @@ class SharedVariables:
     @cached_property
     def is_number(self) -> Flags:
         """Of each variable: whether it stands by itself, and is not one of a column's categories."""
-        columns = self.study.code_columns[self.measures]
-        is_number = [self.study.shared_columns[column].categories is None for column in columns]
-        return np.array(is_number + [True] * len(self.gapped), dtype=bool)
+        return np.concatenate([self.study.are_numbers(self.measures), np.ones(len(self.gapped), dtype=bool)])
 
     @cached_property
     def category_blocks(self) -> list[slice]:

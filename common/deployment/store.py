@@ -1,13 +1,16 @@
 """State that outlasts a crash or a full disk, and the digests that tell whether it still applies."""
 
 import hashlib
+import io
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 from fedcwan.common.arrays import is_sparse
 from fedcwan.common.errors import InputError, StudyError
@@ -50,6 +53,15 @@ class Store:
             ) from None
         except sqlite3.DatabaseError as error:
             raise ResumableError(f"{self.path} is damaged ({error}). Restore it from a backup.") from None
+
+
+def to_blob(*arrays: ArrayLike) -> bytes:
+    np.savez(blob := io.BytesIO(), *arrays)
+    return blob.getvalue()
+
+
+def from_blob(blob: bytes) -> tuple[NDArray[Any], ...]:
+    return tuple(np.load(io.BytesIO(blob), allow_pickle=False).values())
 
 
 def digest_of(*parts: object) -> str:

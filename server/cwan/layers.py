@@ -99,8 +99,7 @@ def _rules(odds: Floats, rng: np.random.Generator) -> Bridge:
 
 def _linear_units(study: Study, measures: Ints) -> Bridge:
     """Returns a unit for each measure's value, and one for each number's bend."""
-    is_number = [study.shared_columns[study.measure_columns[at]].categories is None for at in measures]
-    numbers = measures[np.array(is_number, bool)]
+    numbers = measures[study.are_numbers(measures)]
     return _joined(_linear(measures, (GENTLE, 0, 0)), _linear(numbers, (GENTLE, -GENTLE, 0)))
 
 

@@ -1,13 +1,10 @@
 """The bridges that a study has sent. A private site can afford only its first, so every run sends those."""
 
-import io
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from fedcwan.common.bridge import Bridge
-from fedcwan.common.deployment.store import Store
+from fedcwan.common.deployment.store import Store, from_blob, to_blob
 from fedcwan.common.study import Study
 
 _FORMAT_1 = (
@@ -22,13 +19,12 @@ class SentBridges:
 
     def __call__(self, round_number: int, bridge: Bridge, is_chosen: bool) -> tuple[Bridge, bool]:
         """Returns the first bridge that was ever given for this round, and whether rows chose it."""
-        np.savez(arrays := io.BytesIO(), *bridge)
         key = self.study.id, round_number
         with Store(self.folder / "bridges.sqlite", [_FORMAT_1]).transaction() as database:
             database.execute(
-                "INSERT OR IGNORE INTO bridges VALUES (?, ?, ?, ?)", (*key, arrays.getvalue(), is_chosen)
+                "INSERT OR IGNORE INTO bridges VALUES (?, ?, ?, ?)", (*key, to_blob(*bridge), is_chosen)
             )
             stored, is_chosen = database.execute(
                 "SELECT layer, chosen FROM bridges WHERE study = ? AND round = ?", key
             ).fetchone()
-        return Bridge(*np.load(io.BytesIO(stored), allow_pickle=False).values()), bool(is_chosen)
+        return Bridge(*from_blob(stored)), bool(is_chosen)

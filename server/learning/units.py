@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fedcwan.common.arrays import Floats, Ints, Matrix, class_averages, dense, discriminant, softmax
+from fedcwan.common.arrays import Floats, Ints, Matrix, dense, discriminant, softmax
 from fedcwan.common.bridge import Bridge
 from fedcwan.common.data.ranks import Ranks, midpoints
 from fedcwan.common.defaults import DEFAULTS
@@ -34,8 +34,7 @@ class Inputs(NamedTuple):
     @classmethod
     def of(cls, site: SiteData, study: Study) -> "Inputs":
         measures, values = shared_measures(site, study)
-        is_number = [study.shared_columns[study.measure_columns[at]].categories is None for at in measures]
-        ranks = Ranks.fit(dense(values)[site.distinct_rows], np.array(is_number, bool))
+        ranks = Ranks.fit(dense(values)[site.distinct_rows], study.are_numbers(measures))
         columns, steps = list[int](), list[tuple[Floats, Floats]]()
         for match in match_columns(site, study.shared_columns):
             if match.levels is None or match.measures is None:
@@ -87,14 +86,6 @@ class TargetUnits:
         found = Moments(moments.classes, moments.counts, own[places], means, within, noise)
         found = found.on_classes(np.asarray(means.any(axis=1))).on_codes(np.asarray(means.any(axis=0)))
         return found if len(found.classes) > 1 and not self.is_linear[found.places].all() else None
-
-    def labelled(self, labels: Ints) -> Moments | None:
-        """Returns the target's labelled rows as one more site, if they hold two classes."""
-        classes, members, counts = np.unique(labels[labels >= 0], return_inverse=True, return_counts=True)
-        if len(classes) < 2:
-            return None
-        means = class_averages(self.values[labels >= 0], members)
-        return Moments(classes, counts.astype(float), np.arange(len(self.units)), means, None)
 
     def view(self, moments: Moments) -> UnitView:
         places, between, counts = moments.places, moments.between, moments.counts

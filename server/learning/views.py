@@ -41,6 +41,16 @@ class Moments:
     within_noise: float = 0.0
     count_noise: float = 0.0
 
+    @classmethod
+    def of_labelled(cls, values: Floats, labels: Ints) -> Self | None:
+        """Returns the target's labelled rows as one more site, if they hold two classes."""
+        known = labels >= 0
+        classes, members, counts = np.unique(labels[known], return_inverse=True, return_counts=True)
+        if len(classes) < 2:
+            return None
+        means = class_averages(values[known], members).astype(float)
+        return cls(classes, counts.astype(float), np.arange(values.shape[1]), means, None)
+
     def on_codes(self, kept: Flags) -> Self:
         within = None if self.within is None else self.within[np.ix_(kept, kept)]
         noise = None if self.sum_noise is None else self.sum_noise[kept]
@@ -189,15 +199,6 @@ class SharedCodes:
         """Returns each code's standard deviation as a private site has it, for it cannot standardise them."""
         codes = unit_features(self._variables)[:, self._kept]
         return np.asarray(np.sqrt(((codes * codes).mean(axis=0) - codes.mean(axis=0) ** 2).clip(1e-6)))
-
-    def labelled(self, labels: Ints) -> Moments | None:
-        """Returns the target's labelled rows as one more site, if they hold two classes."""
-        known = labels >= 0
-        classes, members, counts = np.unique(labels[known], return_inverse=True, return_counts=True)
-        if len(classes) < 2:
-            return None
-        means = class_averages(self.values[known], members).astype(float)
-        return Moments(classes, counts.astype(float), np.arange(len(self.indices)), means, None)
 
     def independent_codes(self, places: Ints) -> float:
         """Returns how many uncorrelated codes those are worth (Satterthwaite), judged on a sample."""

@@ -40,7 +40,7 @@ def classes_to_predict(target: Target, sources: Sequence[Findings], given_shares
 def _mixture_shares(shared: SharedCodes, reported: Sequence[Moments], classes: Flags, labels: Ints) -> Floats:
     """Returns the likeliest shares of Gaussians about the class means, by EM (Saerens and others 2002)."""
     sums, counts = reduce(np.add, (shared.spread(moments, len(classes)) for moments in reported))
-    means, own = sums / np.maximum(counts, 1), shared.labelled(labels)
+    means, own = sums / np.maximum(counts, 1), Moments.of_labelled(shared.values, labels)
     assert own is not None
     # Each site centres its codes on its own classes, so the labelled ones must be lined up first.
     means += (own.means - means[own.classes]).mean(axis=0)

@@ -140,7 +140,9 @@ class _SharedColumns:
         self._classes = np.flatnonzero(target.label_counts | (not target.by_class))
         names = [column.name for column in target.study.shared_columns]
         self._unrelated_limit = DECISIVE if are_numbered(names) else FAULT
-        self._labelled = shared.view(own) if (own := shared.labelled(target.labels)) else None
+        self._labelled = (
+            shared.view(own) if (own := Moments.of_labelled(shared.values, target.labels)) else None
+        )
 
     def vet(self) -> None:
         offers = {name: source.moments for name, source in self._sources.items() if source.moments}
@@ -270,7 +272,9 @@ class _SharedColumns:
         if bridge and bridge.signals and not self._vetted.clear and views.keys() <= bridge.test.views.keys():
             # Linear codes say nothing of these classes, so the bridge must tell which is which.
             views, units = {name: bridge.test.views[name].view for name in views}, bridge.test.units
-            labelled = units.view(ours).view if (ours := units.labelled(self._labels)) else None
+            labelled = (
+                units.view(ours).view if (ours := Moments.of_labelled(units.values, self._labels)) else None
+            )
         sides = take_sides(views, labelled, len(self._study.classes), by_class=self._by_class)
         detail = (
             "The log odds that its classes are swapped, judged by the other sites and the target's labels."
