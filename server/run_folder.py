@@ -12,6 +12,7 @@ from pathlib import Path
 from fedcwan.common.errors import InputError
 from fedcwan.common.site_data import SiteData
 from fedcwan.common.tables import Predicted, replacing, write_predictions, write_table
+from fedcwan.server.audit import Audit
 from fedcwan.server.outcome import Outcome
 from fedcwan.server.report import render_report
 
@@ -90,9 +91,16 @@ def _write_label_next(path: Path, target: SiteData, outcome: Outcome) -> None:
 
 
 def clear_site_runs(out: Path) -> None:
-    """Removes the sources' RUN folders that belonged to an earlier RUN. Other files stay."""
-    for audit in (out / SITES).glob(f"*/{AUDIT}"):
+    """Removes the sources' RUN folders that belonged to an earlier RUN. Other RUNs and files stay."""
+    for audit in filter(_is_site_run, (out / SITES).glob(f"*/{AUDIT}")):
         for name in FILES:
             audit.with_name(name).unlink(missing_ok=True)
         with suppress(OSError):
             audit.parent.rmdir()
+
+
+def _is_site_run(audit: Path) -> bool:
+    try:
+        return Audit.load(audit).is_site_run
+    except InputError:
+        return False

@@ -148,7 +148,9 @@ def test_simulate_writes_a_run_for_each_site(tmp_path, fedcwan):
     assert "north" not in (west / "report.html").read_text()
     assert "north" not in (west / "audit.json").read_text()
     assert fedcwan("predict", west, tmp_path / "west.csv", "--out", tmp_path / "again.csv")[0] == 0
+    assert fedcwan("simulate", "--target", tmp_path / "target.csv", "--out", west.with_name("mine"))[0] == 0
     assert fedcwan(*(word for word in call if word != "--site-runs"), "--overwrite")[0] == 0
     assert not west.exists()
+    assert (west.with_name("mine") / "model.safetensors").exists()
     status, output = fedcwan(*call, "--overwrite", "--source", f"../up={tmp_path / 'west.csv'}")
     assert (status, "cannot name a site" in output) == (2, True)
